@@ -1,0 +1,1 @@
+//! A userspace driver for RDNA3 and RDNA4 Radeons over any bus.

@@ -1,0 +1,3 @@
+//! The `hcq` command.
+
+fn main() {}

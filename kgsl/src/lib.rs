@@ -1,0 +1,1 @@
+//! The kgsl ioctl interface and Adreno 630 command packets.

@@ -1,0 +1,1 @@
+//! Strict mock GPUs that execute real packets and machine code.

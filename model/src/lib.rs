@@ -1,0 +1,1 @@
+//! Compile ONNX models to hcq recordings, and run them.
