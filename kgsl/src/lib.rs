@@ -1,1 +1,3 @@
 //! The kgsl ioctl interface and Adreno 630 command packets.
+
+pub mod shader;
