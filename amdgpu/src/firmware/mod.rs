@@ -1,0 +1,5 @@
+//! Firmware files.
+
+mod source;
+
+pub use source::{FirmwareFolder, FirmwareSource};
