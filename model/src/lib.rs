@@ -1,1 +1,4 @@
-//! Compile ONNX models to hcq recordings, and run them.
+//! Compiles ONNX models to hcq recordings, and runs them.
+
+#[expect(dead_code, reason = "the compiler that uses it comes next")]
+mod kernel;
