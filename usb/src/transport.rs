@@ -28,6 +28,9 @@ pub enum TransportError {
     /// The bridge refused the request.
     #[error("the bridge stalled the endpoint")]
     Stalled,
+    /// The transfer was damaged on the cable.
+    #[error("the USB transfer was damaged on the way")]
+    Damaged,
     /// Fewer bytes moved than were asked for.
     #[error("the USB transfer moved {moved} of {wanted} bytes")]
     Short {

@@ -1,0 +1,76 @@
+//! Bringing the PCIe link up.
+//!
+//! The bridge answers on USB before the GPU has trained its link, and USB 3 itself can be unreliable for
+//! the first seconds, so both are given the same time to settle.
+
+use std::time::{Duration, Instant};
+
+use crate::TransportError;
+use crate::error::{Error, Result};
+use crate::protocol::Port;
+
+/// The bridge's link training state, and its value once the link is up (`handmade/src/registers.h`).
+const LINK_STATE: u16 = 0xB450;
+const LINK_UP: u8 = 0x78;
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// openpilot takes a supply below this for switched off (`CHESTNUT_POWERED_VOLTAGE`).
+const POWERED_MILLIVOLTS: u16 = 5000;
+
+/// What to ask of the links on both sides of the bridge.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LinkOptions {
+    /// How long the PCIe link may take to come up. The default is 10 seconds.
+    pub wait: Duration,
+    /// The slowest USB link to accept, in Mbit/s. The default, 5000, refuses a fall-back to USB 2.
+    pub least_speed: u32,
+}
+
+impl Default for LinkOptions {
+    fn default() -> Self {
+        Self { wait: Duration::from_secs(10), least_speed: 5000 }
+    }
+}
+
+pub(crate) fn bring_up(port: &mut Port, options: LinkOptions) -> Result {
+    let speed = port.transport.link_speed();
+    if speed < options.least_speed {
+        return Err(Error::SlowLink { speed, least: options.least_speed });
+    }
+    let start = Instant::now();
+    let (mut paused, mut powered) = (Duration::ZERO, false);
+    loop {
+        let outcome = link_state(port, &mut powered);
+        let waited = start.elapsed().max(paused);
+        match outcome {
+            Ok(LINK_UP) => return Ok(()),
+            Ok(state) if waited >= options.wait => return Err(diagnose(port, state, options.wait)),
+            Err(error) if waited >= options.wait || !is_passing(&error) => return Err(error),
+            _ => port.transport.pause(POLL_INTERVAL),
+        }
+        paused += POLL_INTERVAL;
+        port.repeating = true;
+    }
+}
+
+/// Reads the link's state. The slot is powered once, and only if the link is down: that resets the GPU.
+fn link_state(port: &mut Port, powered: &mut bool) -> Result<u8> {
+    let state = port.read_byte(LINK_STATE)?;
+    if state == LINK_UP || *powered {
+        return Ok(state);
+    }
+    port.power_slot()?;
+    *powered = true;
+    port.read_byte(LINK_STATE)
+}
+
+fn is_passing(error: &Error) -> bool {
+    use TransportError::{Damaged, Short, Stalled, TimedOut};
+    matches!(error, Error::Transfer { cause: Damaged | Short { .. } | Stalled | TimedOut, .. })
+}
+
+fn diagnose(port: &mut Port, state: u8, waited: Duration) -> Error {
+    match port.supply_millivolts() {
+        Ok(millivolts) if millivolts < POWERED_MILLIVOLTS => Error::NoPower { millivolts },
+        _ => Error::NoLink { state, waited },
+    }
+}
