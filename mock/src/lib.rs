@@ -1,4 +1,11 @@
 //! Strict mock GPUs that execute real packets and machine code.
 
+pub mod accounting;
+mod complaint;
+mod options;
 pub mod rdna;
+mod schedule;
 pub mod shader;
+
+pub use complaint::{Complaint, Complaints, Rule, Tolerated};
+pub use options::OptionError;
