@@ -13,6 +13,11 @@ pub fn write(shaders: &[Shader]) -> Result<Vec<u8>, ShaderError> {
     postcard::to_extend(shaders, [MAGIC, &[VERSION]].concat()).map_err(|error| ShaderError(error.to_string()))
 }
 
+/// Whether the bytes start as this container does.
+pub fn is_container(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC)
+}
+
 /// Unpacks and checks the kernels of a container.
 pub fn read(bytes: &[u8]) -> Result<Vec<Shader>, ShaderError> {
     let Some([version, body @ ..]) = bytes.strip_prefix(MAGIC) else {

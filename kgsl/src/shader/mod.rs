@@ -6,10 +6,12 @@
 //! is loaded before each dispatch, and through two tables of image descriptors.
 
 mod container;
+mod opencl;
 
 use serde::{Deserialize, Serialize};
 
-pub use container::{read, write};
+pub use container::{is_container, read, write};
+pub use opencl::read_opencl;
 
 /// Code is fetched, and its length stated, in blocks of 16 instructions.
 pub const CODE_BLOCK: usize = 128;
@@ -43,7 +45,10 @@ pub enum Compiler {
     #[default]
     Mesa,
     /// Qualcomm's OpenCL compiler.
-    Qualcomm,
+    Qualcomm {
+        /// Whether the kernel has a sampler.
+        sampler: bool,
+    },
 }
 
 /// How many threads run in lockstep.
