@@ -163,7 +163,9 @@ impl<'a> Table<'a> {
     fn shaders(&mut self, at: usize) -> Result<Shaders> {
         let (units_per_array, arrays_per_engine) = match self.u16(at + 4)? {
             // This layout counts two groups of workgroup processors, each of two compute units.
-            1 => (self.u32(at + 16)?.saturating_add(self.u32(at + 20)?).saturating_mul(2), self.u32(at + 76)?),
+            1 => {
+                (self.u32(at + 16)?.saturating_add(self.u32(at + 20)?).saturating_mul(2), self.u32(at + 76)?)
+            }
             2 => (self.u32(at + 16)?, self.u32(at + 20)?),
             other => return Err(DiscoveryError::ShaderLayout(other).into()),
         };

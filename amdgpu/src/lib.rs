@@ -2,9 +2,16 @@
 
 pub mod bus;
 mod chip;
+mod discovery;
 mod error;
+mod fault;
 mod firmware;
+mod gpu;
+pub mod registers;
 
 pub use chip::{Chip, Generation, Shaders};
+pub use discovery::DiscoveryError;
 pub use error::{Error, Result};
-pub use firmware::{FirmwareFolder, FirmwareSource};
+pub use fault::Fault;
+pub use firmware::{FirmwareError, FirmwareFolder, FirmwareProblem, FirmwareSource};
+pub use gpu::{BootOptions, Caching, Gpu, MapError, QueueMemory, Start};

@@ -58,7 +58,9 @@ impl File {
         let name = format!("{block}_{}{suffix}.bin", version.to_string().replace('.', "_"));
         let file = match source.read(&name) {
             Ok(bytes) => Self { name, bytes },
-            Err(cause) => return Err(FirmwareError { file: name, problem: FirmwareProblem::Unreadable(cause) }),
+            Err(cause) => {
+                return Err(FirmwareError { file: name, problem: FirmwareProblem::Unreadable(cause) });
+            }
         };
         file.check(version.0[0]).map(|()| file)
     }
@@ -66,7 +68,8 @@ impl File {
     fn check(&self, major_version: u8) -> Result<()> {
         let (size, header_size, payload) = (self.size(0)?, self.size(4)?, self.payload_offset()?);
         let (found, hardware) = (self.bytes.len(), self.halves(12)?.0);
-        if !(COMMON_HEADER_SIZE..=payload.min(4096)).contains(&header_size) || payload > size || found > size {
+        if !(COMMON_HEADER_SIZE..=payload.min(4096)).contains(&header_size) || payload > size || found > size
+        {
             self.fail(FirmwareProblem::Foreign)
         } else if found < size {
             self.fail(FirmwareProblem::Truncated { found, expected: size })

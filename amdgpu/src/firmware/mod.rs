@@ -92,9 +92,10 @@ impl Firmware {
         let mut gc = GcFiles { source, version: gpu.version(Block::Gc), images: &mut engines };
         let graphics = match generation {
             Generation::Gfx11 => None,
-            Generation::Gfx12 => {
-                Some([gc.command_processor("_pfp", kind::RS64_PFP)?, gc.command_processor("_me", kind::RS64_ME)?])
-            }
+            Generation::Gfx12 => Some([
+                gc.command_processor("_pfp", kind::RS64_PFP)?,
+                gc.command_processor("_me", kind::RS64_ME)?,
+            ]),
         };
         let compute = gc.command_processor("_mec", kind::RS64_MEC)?;
         gc.imu()?;
@@ -138,7 +139,9 @@ fn secure_os(file: &File, generation: Generation) -> Result<SecureOs> {
 
 fn sdma(file: &File) -> Result<Vec<Image>> {
     match file.layout([2..=3, 0..=0])? {
-        (2, _) => Ok(vec![file.part(kind::SDMA_UCODE_TH1, 48, 52)?, file.part(kind::SDMA_UCODE_TH0, 24, 36)?]),
+        (2, _) => {
+            Ok(vec![file.part(kind::SDMA_UCODE_TH1, 48, 52)?, file.part(kind::SDMA_UCODE_TH0, 24, 36)?])
+        }
         _ => Ok(vec![file.part(kind::SDMA_UCODE_TH0, 24, 40)?]),
     }
 }

@@ -38,7 +38,10 @@ pub fn start_queue(hw: &mut Hardware, memory: QueueMemory) -> Result<()> {
     hw.write_wide(SDMA0_QUEUE0_RB_WPTR, 0)?;
     hw.write_wide(SDMA0_QUEUE0_RB_BASE, memory.ring >> 8)?;
     hw.write_split((SDMA0_QUEUE0_RB_RPTR_ADDR_LO, SDMA0_QUEUE0_RB_RPTR_ADDR_HI), memory.read_pointer)?;
-    hw.write_split((SDMA0_QUEUE0_RB_WPTR_POLL_ADDR_LO, SDMA0_QUEUE0_RB_WPTR_POLL_ADDR_HI), memory.write_pointer)?;
+    hw.write_split(
+        (SDMA0_QUEUE0_RB_WPTR_POLL_ADDR_LO, SDMA0_QUEUE0_RB_WPTR_POLL_ADDR_HI),
+        memory.write_pointer,
+    )?;
     hw.update(SDMA0_QUEUE0_DOORBELL_OFFSET.offset(COPY_DOORBELL / 4))?;
     hw.update(SDMA0_QUEUE0_DOORBELL.enable(1))?;
     hw.write(SDMA0_QUEUE0_MINOR_PTR_UPDATE.word(0))?;

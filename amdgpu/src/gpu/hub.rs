@@ -27,7 +27,9 @@ pub fn invalidate(hw: &mut Hardware, hub: Hub) -> Result<()> {
         hw.wait_for("the MM hub's semaphore", MMVM_INVALIDATE_ENG17_SEM.semaphore(1))?;
     }
     let request = VM_INVALIDATE_ENG17_REQ.of(hub).per_vmid_invalidate_req(1).invalidate_l1_ptes(1);
-    hw.write(request.invalidate_l2_ptes(1).invalidate_l2_pde0(1).invalidate_l2_pde1(1).invalidate_l2_pde2(1))?;
+    hw.write(
+        request.invalidate_l2_ptes(1).invalidate_l2_pde0(1).invalidate_l2_pde1(1).invalidate_l2_pde2(1),
+    )?;
     hw.wait_for("a TLB invalidation", VM_INVALIDATE_ENG17_ACK.of(hub).masked(1, 1))?;
     if hub == Hub::Mm {
         hw.write(MMVM_INVALIDATE_ENG17_SEM.semaphore(0))?;

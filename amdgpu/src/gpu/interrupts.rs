@@ -131,7 +131,11 @@ fn take_page_fault(hw: &mut Hardware) -> Result<Fault> {
     let high = hw.read(GCVM_L2_PROTECTION_FAULT_ADDR_HI32)?;
     let page = u64::from(high) << 32 | u64::from(hw.read(GCVM_L2_PROTECTION_FAULT_ADDR_LO32)?);
     hw.update(GCVM_L2_PROTECTION_FAULT_CNTL.clear_protection_fault_status_addr(1))?;
-    Ok(Fault::Page { address: page << 12, write: GCVM_L2_PROTECTION_FAULT_STATUS.rw(1).matches(status), status })
+    Ok(Fault::Page {
+        address: page << 12,
+        write: GCVM_L2_PROTECTION_FAULT_STATUS.rw(1).matches(status),
+        status,
+    })
 }
 
 /// Errors that the GPU finds in itself bypass the ring.
@@ -143,6 +147,8 @@ fn take_hardware_error(hw: &mut Hardware) -> Result<Option<Fault>> {
     if !controller && !hub {
         return Ok(None);
     }
-    hw.write(register.ras_cntlr_interrupt_clear(controller.into()).ras_athub_err_event_interrupt_clear(hub.into()))?;
+    hw.write(
+        register.ras_cntlr_interrupt_clear(controller.into()).ras_athub_err_event_interrupt_clear(hub.into()),
+    )?;
     Ok(Some(Fault::Hardware))
 }

@@ -26,7 +26,9 @@ use smu::{Clocks, Speed};
 
 use crate::bus::{Bus, STAGING_SIZE, Windows};
 use crate::firmware::{Firmware, StartAddresses};
-use crate::registers::{GCVM_L2_PROTECTION_FAULT_STATUS, Hub, SCRATCH_REG6 as IN_USE, SCRATCH_REG7 as MARKER};
+use crate::registers::{
+    GCVM_L2_PROTECTION_FAULT_STATUS, Hub, SCRATCH_REG6 as IN_USE, SCRATCH_REG7 as MARKER,
+};
 use crate::{Chip, Error, Fault, FirmwareSource, Result, Shaders};
 
 /// Choices for [`Gpu::boot`].
@@ -65,7 +67,8 @@ pub struct QueueMemory {
 impl QueueMemory {
     fn checked(self) -> Result<Self> {
         let sized = self.ring_size.is_power_of_two() && (256..=1 << 30).contains(&self.ring_size);
-        let aligned = self.ring.is_multiple_of(256) && (self.read_pointer | self.write_pointer).is_multiple_of(8);
+        let aligned =
+            self.ring.is_multiple_of(256) && (self.read_pointer | self.write_pointer).is_multiple_of(8);
         if sized && aligned { Ok(self) } else { Err(Error::QueueMemory(self)) }
     }
 }

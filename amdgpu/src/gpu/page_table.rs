@@ -44,7 +44,9 @@ pub enum Target {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the messages say what the variants and fields are")]
 pub enum MapError {
-    #[error("cannot map {memory:#x?} at {address:#x}: they must be whole pages, of usable memory and addresses")]
+    #[error(
+        "cannot map {memory:#x?} at {address:#x}: they must be whole pages, of usable memory and addresses"
+    )]
     BadRange { address: u64, memory: Range<u64> },
     #[error("cannot map at {address:#x}: that overlaps the mapping at {existing:#x}")]
     Overlap { address: u64, existing: u64 },
@@ -90,7 +92,8 @@ impl PageTables {
     pub fn map(&mut self, address: u64, memory: Range<u64>, target: Target) -> Result<(), MapError> {
         let end = address.saturating_add(memory.end.saturating_sub(memory.start));
         let aligned = (address | memory.start | memory.end).is_multiple_of(PAGE_SIZE);
-        let inside = ADDRESS_SPACE.start <= address && end <= ADDRESS_SPACE.end && memory.end <= PHYSICAL_LIMIT;
+        let inside =
+            ADDRESS_SPACE.start <= address && end <= ADDRESS_SPACE.end && memory.end <= PHYSICAL_LIMIT;
         if memory.is_empty() || !aligned || !inside {
             return Err(MapError::BadRange { address, memory });
         }
@@ -140,7 +143,8 @@ impl PageTables {
             if let Some(child) = self.child(parent, page.index(level)) {
                 return Some(child);
             }
-            let child = PAGE_TABLES.step_by(PAGE_SIZE as usize).find(|free| !self.tables.contains_key(free))?;
+            let child =
+                PAGE_TABLES.step_by(PAGE_SIZE as usize).find(|free| !self.tables.contains_key(free))?;
             self.tables.insert(child, Table::new());
             self.table(parent).set(page.index(level), directory_entry(child));
             Some(child)
@@ -206,9 +210,10 @@ impl Page {
 
 fn pages(mut address: u64, mut memory: Range<u64>) -> impl Iterator<Item = Page> {
     std::iter::from_fn(move || {
-        let (level, size) = (1..SHIFTS.len()).map(|level| (level, 1 << SHIFTS[level])).find(|&(_, size)| {
-            (address | memory.start).is_multiple_of(size) && size <= memory.end - memory.start
-        })?;
+        let (level, size) =
+            (1..SHIFTS.len()).map(|level| (level, 1 << SHIFTS[level])).find(|&(_, size)| {
+                (address | memory.start).is_multiple_of(size) && size <= memory.end - memory.start
+            })?;
         let page = Page { address, memory: memory.start, level };
         address += size;
         memory.start += size;

@@ -12,7 +12,8 @@ use crate::bus::Bar;
 use crate::firmware::{Firmware, Image, SecureOs};
 use crate::registers::{
     C2PMSG_35 as BOOTLOADER_COMMAND, C2PMSG_36 as BOOTLOADER_ADDRESS, C2PMSG_64 as RING_COMMAND,
-    C2PMSG_67 as RING_WRITE_POINTER, C2PMSG_69 as RING_ADDRESS, C2PMSG_71 as RING_SIZE, C2PMSG_81 as SIGN_OF_LIFE,
+    C2PMSG_67 as RING_WRITE_POINTER, C2PMSG_69 as RING_ADDRESS, C2PMSG_71 as RING_SIZE,
+    C2PMSG_81 as SIGN_OF_LIFE,
 };
 use crate::{Error, Generation, Result};
 
