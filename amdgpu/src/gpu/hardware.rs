@@ -144,7 +144,7 @@ impl Hardware {
     }
 
     /// In bytes.
-    fn address<R>(&self, Bits { register, index, .. }: Bits<R>) -> Result<u32> {
+    pub fn address<R>(&self, Bits { register, index, .. }: Bits<R>) -> Result<u32> {
         let (segment, offset) = register.place(self.generation());
         let base = self.discovery.base(register.block, segment);
         let address = base.and_then(|base| base.checked_add(offset + index)?.checked_mul(4));

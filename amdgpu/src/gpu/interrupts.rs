@@ -56,27 +56,41 @@ fn clear_pointers(hw: &mut Hardware, ring: u32) -> Result<()> {
     hw.write(IH_DOORBELL_RPTR.plus(ring).word(0))
 }
 
-/// Empties the ring, and returns the first fault in it.
-pub fn drain(hw: &mut Hardware) -> Result<Option<Fault>> {
-    let (written, read) = (hw.read(IH_RB_WPTR)?, hw.read(IH_RB_RPTR)?);
-    let overflowed = |pointer| IH_RB_WPTR.rb_overflow(1).matches(pointer);
-    // After an overflow, the oldest entry that is whole follows the newest.
-    let oldest = if overflowed(written) { written.wrapping_add(ENTRY_SIZE) } else { read };
-    let mut fault = first_fault(hw, oldest, written)?;
+/// The host's end of the first ring.
+#[derive(Default)]
+pub struct Reader {
+    drained_to: u32,
+}
 
-    // One fault brings many entries, and more may have come meanwhile.
-    let latest = hw.read(IH_RB_WPTR)?;
-    if fault.is_none() {
-        fault = first_fault(hw, written, latest)?;
+impl Reader {
+    /// Whether entries have come since the last drain. After a warm boot, the earlier run's count too.
+    pub fn has_entries(&self, hw: &mut Hardware) -> Result<bool> {
+        Ok(position(hw.read(IH_RB_WPTR)?) != self.drained_to)
     }
-    hw.write(IH_RB_RPTR.word(position(latest)))?;
-    if overflowed(latest) {
-        hw.update(IH_RB_WPTR.rb_overflow(0))?;
-        hw.update(IH_RB_CNTL.wptr_overflow_clear(1))?;
-        hw.update(IH_RB_CNTL.wptr_overflow_clear(0))?;
-        fault.get_or_insert(Fault::Overflow);
+
+    /// Empties the ring, and returns the first fault in it.
+    pub fn drain(&mut self, hw: &mut Hardware) -> Result<Option<Fault>> {
+        let (written, read) = (hw.read(IH_RB_WPTR)?, hw.read(IH_RB_RPTR)?);
+        let overflowed = |pointer| IH_RB_WPTR.rb_overflow(1).matches(pointer);
+        // After an overflow, the oldest entry that is whole follows the newest.
+        let oldest = if overflowed(written) { written.wrapping_add(ENTRY_SIZE) } else { read };
+        let mut fault = first_fault(hw, oldest, written)?;
+
+        // One fault brings many entries, and more may have come meanwhile.
+        let latest = hw.read(IH_RB_WPTR)?;
+        if fault.is_none() {
+            fault = first_fault(hw, written, latest)?;
+        }
+        self.drained_to = position(latest);
+        hw.write(IH_RB_RPTR.word(self.drained_to))?;
+        if overflowed(latest) {
+            hw.update(IH_RB_WPTR.rb_overflow(0))?;
+            hw.update(IH_RB_CNTL.wptr_overflow_clear(1))?;
+            hw.update(IH_RB_CNTL.wptr_overflow_clear(0))?;
+            fault.get_or_insert(Fault::Overflow);
+        }
+        Ok(take_hardware_error(hw)?.or(fault))
     }
-    Ok(take_hardware_error(hw)?.or(fault))
 }
 
 /// The byte offset of the entry that a pointer register names.

@@ -79,6 +79,8 @@ impl QueueMemory {
 pub struct Gpu {
     hw: Hardware,
     page_tables: PageTables,
+    interrupts: interrupts::Reader,
+    hdp_handshake: [u32; 2],
     clocks: Clocks,
     start_addresses: StartAddresses,
     start: Start,
@@ -131,7 +133,16 @@ impl Gpu {
         hw.write(MARKER.word(BOOT_MARKER))?;
         hw.write(IN_USE.word(1))?;
         publish(&mut hw, &mut page_tables, &[Hub::Gc, Hub::Mm])?;
-        Ok(Self { hw, page_tables, clocks, start_addresses: firmware.starts, start, unresolved: None })
+        Ok(Self {
+            hdp_handshake: nbio::hdp_handshake(&hw)?,
+            hw,
+            page_tables,
+            interrupts: interrupts::Reader::default(),
+            clocks,
+            start_addresses: firmware.starts,
+            start,
+            unresolved: None,
+        })
     }
 
     /// Which GPU this is.
@@ -193,6 +204,11 @@ impl Gpu {
         self.hw.flush_hdp()
     }
 
+    /// The addresses, in words, of the registers by which a packet asks for the same flush and sees it done.
+    pub fn hdp_handshake(&self) -> [u32; 2] {
+        self.hdp_handshake
+    }
+
     /// Starts the compute queue, whose pointers count words. `end_of_pipe` is the virtual address of
     /// [`Gpu::EOP_SIZE`] bytes, and a multiple of 256.
     pub fn start_compute_queue(&mut self, memory: QueueMemory, end_of_pipe: u64) -> Result<()> {
@@ -205,10 +221,16 @@ impl Gpu {
         copy_engine::start_queue(&mut self.hw, memory.checked()?)
     }
 
+    /// Whether [`Gpu::take_fault`] is worth its transfers. This reads one register, and also says yes to
+    /// harmless interrupts.
+    pub fn may_have_fault(&mut self) -> Result<bool> {
+        self.interrupts.has_entries(&mut self.hw)
+    }
+
     /// Empties the interrupt ring and returns the first fault in it. A fault that no [`Gpu::recover`] follows
     /// makes the next boot begin with a reset, and so does any [`Fault::Hardware`].
     pub fn take_fault(&mut self) -> Result<Option<Fault>> {
-        let fault = interrupts::drain(&mut self.hw)?;
+        let fault = self.interrupts.drain(&mut self.hw)?;
         if self.unresolved != Some(Fault::Hardware) {
             self.unresolved = fault.or(self.unresolved);
         }

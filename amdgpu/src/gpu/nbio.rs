@@ -13,6 +13,11 @@ pub fn start(hw: &mut Hardware) -> Result<()> {
     hw.write(RCC_DEV0_EPF0_RCC_DOORBELL_APER_EN.word(1))
 }
 
+/// The addresses, in words, of the registers by which an engine asks for an HDP flush and sees it done.
+pub fn hdp_handshake(hw: &Hardware) -> Result<[u32; 2]> {
+    Ok([hw.address(BIF_BX_PF0_GPU_HDP_FLUSH_REQ)? / 4, hw.address(BIF_BX_PF0_GPU_HDP_FLUSH_DONE)? / 4])
+}
+
 pub fn route_compute_doorbells(hw: &mut Hardware) -> Result<()> {
     hw.write(port(0).awid(0x3))?;
     hw.write(port(3).awid(0x6))

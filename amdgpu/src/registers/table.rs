@@ -11,6 +11,8 @@ registers! {
             ras_cntlr_interrupt_clear: 17, ras_athub_err_event_interrupt_clear: 18,
         };
         BIF_BX0_REMAP_HDP_MEM_FLUSH_CNTL 2:0x12D;
+        BIF_BX_PF0_GPU_HDP_FLUSH_REQ 2:0x106;
+        BIF_BX_PF0_GPU_HDP_FLUSH_DONE 2:0x107;
         RCC_DEV0_EPF0_RCC_DOORBELL_APER_EN 2:0xC0;
         RCC_DEV0_EPF2_STRAP2 5:0xD102 { strap_no_soft_reset_dev0_f2: 7 };
         S2A_DOORBELL_ENTRY_0_CTRL 3:0x4F_7640 | 2:0x1CB {
