@@ -73,7 +73,8 @@ pub trait Bus: Send {
     fn arm_download(&mut self, len: usize) -> Result<(), BusError>;
 
     /// Waits for the GPU to write [`Windows::download_trigger`], then fills `bytes`, whose length was armed.
-    fn download(&mut self, bytes: &mut [u8], timeout: Duration) -> Result<(), BusError>;
+    /// Returns `false` if nothing came within `timeout`; the download then stays armed.
+    fn download(&mut self, bytes: &mut [u8], timeout: Duration) -> Result<bool, BusError>;
 
     /// Reads the lowest byte of [`Windows::fence`] in one transfer. More than a byte could be read half-written.
     fn read_fence(&mut self) -> Result<u8, BusError>;

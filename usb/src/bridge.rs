@@ -103,14 +103,14 @@ impl Bus for Bridge {
         Ok(self.port.arm_sram_read(len)?)
     }
 
-    fn download(&mut self, bytes: &mut [u8], timeout: Duration) -> Result<(), BusError> {
+    fn download(&mut self, bytes: &mut [u8], timeout: Duration) -> Result<bool, BusError> {
         if bytes.len().is_multiple_of(SECTOR_SIZE) {
             return Ok(self.port.read_sram(bytes, timeout)?);
         }
         self.padded.resize(bytes.len().next_multiple_of(SECTOR_SIZE), 0);
-        self.port.read_sram(&mut self.padded, timeout)?;
+        let arrived = self.port.read_sram(&mut self.padded, timeout)?;
         bytes.copy_from_slice(&self.padded[..bytes.len()]);
-        Ok(())
+        Ok(arrived)
     }
 
     fn read_fence(&mut self) -> Result<u8, BusError> {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use hcq_amdgpu::bus::{SECTOR_SIZE, SLOT_SIZE};
 
 use crate::error::{Error, Result};
-use crate::{Transfer, Transport};
+use crate::{Transfer, Transport, TransportError};
 
 const READ_SUPPLY: u8 = 0xC0;
 const READ_MEMORY: u8 = 0xE4;
@@ -190,10 +190,13 @@ impl Port {
         self.arm_dma(DMA_TO_HOST, 0, len)
     }
 
-    /// Takes the sectors of an armed read, giving the GPU `patience` to release them.
-    pub fn read_sram(&mut self, sectors: &mut [u8], patience: Duration) -> Result {
-        let timeout = self.dma_timeout(sectors.len()).saturating_add(patience);
-        self.send("a DMA download", 0, &mut [Transfer::BulkIn(sectors)], timeout)
+    /// Takes the sectors of an armed read, giving the GPU `patience` to release them. Returns whether it did.
+    pub fn read_sram(&mut self, sectors: &mut [u8], patience: Duration) -> Result<bool> {
+        let timeout = self.dma_timeout(sectors.len()).max(patience);
+        match self.send("a DMA download", 0, &mut [Transfer::BulkIn(sectors)], timeout) {
+            Err(Error::Transfer { cause: TransportError::TimedOut, .. }) => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
     }
 
     fn arm_dma(&mut self, direction: u16, offset: usize, len: usize) -> Result {

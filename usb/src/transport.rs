@@ -19,7 +19,7 @@ pub enum Transfer<'a> {
 /// Why a transfer failed.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum TransportError {
-    /// The time allowed ran out.
+    /// The time allowed ran out. Of a lone [`Transfer::BulkIn`] no byte has moved, so it may be tried again.
     #[error("the USB transfer timed out")]
     TimedOut,
     /// The bridge has left the bus.

@@ -49,9 +49,11 @@ impl fmt::Display for Place {
     }
 }
 
-/// The attached bridges, in the order in which [`Libusb::open`] numbers them. None is opened.
-pub fn list() -> Result<Vec<Place>, Error> {
-    Ok(bridges()?.iter().map(Place::of).collect())
+/// The attached bridges, of which there is at least one, in the order in which [`Libusb::open`] numbers them.
+/// Each comes as its place, or as the reason why it cannot be opened. None is claimed or powered.
+pub fn list() -> Result<Vec<Result<Place, Error>>, Error> {
+    let statuses: Vec<_> = bridges()?.iter().map(|device| reach(device).map(|_| Place::of(device))).collect();
+    if statuses.is_empty() { Err(Error::NoBridge { index: 0, attached: 0 }) } else { Ok(statuses) }
 }
 
 /// The transport to a real bridge, which no other process can open meanwhile.
@@ -66,14 +68,8 @@ impl Libusb {
     pub fn open(index: usize) -> Result<Self, Error> {
         let bridges = bridges()?;
         let device = bridges.get(index).ok_or(Error::NoBridge { index, attached: bridges.len() })?;
-        let place = Place::of(device);
-        let lock = Lock::take(place)?;
-        let handle = device.open().map_err(place.explain("open the bridge"))?;
-        let product = product(&handle).map_err(place.explain("read the bridge's name"))?;
-        if !PRODUCTS.iter().any(|start| product.starts_with(start)) {
-            return Err(Error::ForeignFirmware { product });
-        }
-        claim(&handle).map_err(place.explain("claim the bridge"))?;
+        let (lock, handle) = reach(device)?;
+        claim(&handle).map_err(Place::of(device).explain("claim the bridge"))?;
         Ok(Self { queue: Queue::new(handle), link_speed: megabits(device.speed()), _lock: lock })
     }
 }
@@ -101,6 +97,16 @@ fn bridges() -> Result<Vec<Device<Context>>, Error> {
     let mut bridges: Vec<_> = devices.iter().filter(is_bridge).collect();
     bridges.sort_by_key(Place::of);
     Ok(bridges)
+}
+
+/// Locks and opens a bridge, and checks its firmware.
+fn reach(device: &Device<Context>) -> Result<(Lock, DeviceHandle<Context>), Error> {
+    let place = Place::of(device);
+    let lock = Lock::take(place)?;
+    let handle = device.open().map_err(place.explain("open the bridge"))?;
+    let product = product(&handle).map_err(place.explain("read the bridge's name"))?;
+    let known = PRODUCTS.iter().any(|start| product.starts_with(start));
+    if known { Ok((lock, handle)) } else { Err(Error::ForeignFirmware { product }) }
 }
 
 fn product(handle: &DeviceHandle<Context>) -> rusb::Result<String> {

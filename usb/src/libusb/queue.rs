@@ -50,7 +50,13 @@ impl Queue {
         if outcome.is_err() {
             self.cancel();
         }
-        outcome
+        match (outcome, transfers) {
+            // Bytes that came while the read was being cancelled must not be lost in silence.
+            (Err(TransportError::TimedOut), [read @ Transfer::BulkIn(_)]) if self.is_idle() => {
+                self.slots[0].collect(read)
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     fn submit_and_collect(
@@ -173,8 +179,8 @@ impl Slot {
         // SAFETY: the transfer is not in flight, so libusb no longer writes to it.
         let raw = unsafe { self.raw.as_ref() };
         match raw.status {
-            LIBUSB_TRANSFER_COMPLETED => {}
-            LIBUSB_TRANSFER_TIMED_OUT => return Err(TransportError::TimedOut),
+            LIBUSB_TRANSFER_CANCELLED if raw.actual_length == 0 => return Err(TransportError::TimedOut),
+            LIBUSB_TRANSFER_COMPLETED | LIBUSB_TRANSFER_CANCELLED => {}
             LIBUSB_TRANSFER_STALL => return Err(TransportError::Stalled),
             LIBUSB_TRANSFER_NO_DEVICE => return Err(TransportError::Unplugged),
             _ => return Err(TransportError::Damaged),
