@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::bus::BusError;
+use crate::code::CodeError;
 use crate::{DiscoveryError, Fault, FirmwareError, MapError, QueueMemory};
 
 /// The result of a driver operation.
@@ -74,4 +75,34 @@ pub enum Error {
         /// The last value of the polled word.
         last: u32,
     },
+    /// A code object or one of its kernels cannot be used.
+    #[error(transparent)]
+    Code(#[from] CodeError),
+    /// No free range of VRAM is large enough.
+    #[error("out of VRAM for {wanted} bytes: {free} are free, {largest} of them in one piece")]
+    OutOfMemory {
+        /// The bytes asked for.
+        wanted: u64,
+        /// All free bytes.
+        free: u64,
+        /// The longest free range.
+        largest: u64,
+    },
+    /// Earlier work has not ended yet. The GPU is still usable.
+    #[error("the GPU is still busy after {waited:?}")]
+    Busy {
+        /// The time allowed.
+        waited: Duration,
+    },
+    /// A word that the GPU writes holds a value that no work has stored.
+    #[error("{what} reads {seen:#x}, which no work has stored: the link or the GPU is down")]
+    Implausible {
+        /// The word.
+        what: &'static str,
+        /// Its value.
+        seen: u32,
+    },
+    /// An earlier failure, given here, has left the GPU in an unknown state.
+    #[error("the GPU was lost: {0}")]
+    Lost(String),
 }

@@ -19,6 +19,7 @@ mod smu;
 use std::ops::Range;
 
 use hardware::Hardware;
+pub use hardware::halves;
 use layout::{BOOT_MARKER, PAGE_SIZE};
 pub use page_table::{Caching, MapError};
 use page_table::{PageTables, Target};
