@@ -2,6 +2,7 @@
 
 pub mod accounting;
 mod complaint;
+pub mod ir3;
 mod options;
 pub mod rdna;
 mod schedule;

@@ -3,10 +3,12 @@
 //! A GPU model implements [`Memory`] through its page tables. An emulator runs one dispatch against
 //! a [`Port`] on it, which yields the dispatch's [`Footprint`]. The model hands that to [`Hazards`].
 
+mod fault;
 mod footprint;
 mod hazard;
 mod port;
 
+pub use fault::{Cause, Fault};
 pub use footprint::Footprint;
 pub use hazard::{Hazard, Hazards};
 pub use port::{Access, Memory, MemoryFault, PAGE_SIZE, Port, Protection};
