@@ -28,8 +28,7 @@ impl Bridge {
     /// Powers the slot if need be, waits for the link and enumerates the bus.
     pub fn open(transport: Box<dyn Transport>, options: LinkOptions) -> Result<Self, Error> {
         let mut port = Port::new(transport);
-        link::bring_up(&mut port, options)?;
-        let bars = pcie::enumerate(&mut port)?;
+        let bars = link::bring_up(&mut port, options)?;
         Ok(Self { port, bars, padded: Vec::new() })
     }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::TransportError;
 use crate::error::{Error, Result};
+use crate::pcie::{self, Region};
 use crate::protocol::Port;
 
 /// The bridge's link training state, and its value once the link is up (`handmade/src/registers.h`).
@@ -31,7 +32,8 @@ impl Default for LinkOptions {
     }
 }
 
-pub(crate) fn bring_up(port: &mut Port, options: LinkOptions) -> Result {
+/// Waits for the link and enumerates the bus. The hundred transfers of that show USB to have settled.
+pub(crate) fn bring_up(port: &mut Port, options: LinkOptions) -> Result<[Region; 3]> {
     let speed = port.transport.link_speed();
     if speed < options.least_speed {
         return Err(Error::SlowLink { speed, least: options.least_speed });
@@ -39,13 +41,16 @@ pub(crate) fn bring_up(port: &mut Port, options: LinkOptions) -> Result {
     let start = Instant::now();
     let (mut paused, mut powered) = (Duration::ZERO, false);
     loop {
-        let outcome = link_state(port, &mut powered);
-        let waited = start.elapsed().max(paused);
+        let last_try = start.elapsed().max(paused) >= options.wait;
+        let outcome = match link_state(port, &mut powered) {
+            Ok(LINK_UP) => pcie::enumerate(port),
+            Ok(state) if last_try => return Err(diagnose(port, state, options.wait)),
+            Ok(state) => Err(Error::NoLink { state, waited: options.wait }),
+            Err(error) => Err(error),
+        };
         match outcome {
-            Ok(LINK_UP) => return Ok(()),
-            Ok(state) if waited >= options.wait => return Err(diagnose(port, state, options.wait)),
-            Err(error) if waited >= options.wait || !is_passing(&error) => return Err(error),
-            _ => port.transport.pause(POLL_INTERVAL),
+            Err(error) if !last_try && is_passing(&error) => port.transport.pause(POLL_INTERVAL),
+            outcome => return outcome,
         }
         paused += POLL_INTERVAL;
         port.repeating = true;
@@ -65,7 +70,10 @@ fn link_state(port: &mut Port, powered: &mut bool) -> Result<u8> {
 
 fn is_passing(error: &Error) -> bool {
     use TransportError::{Damaged, Short, Stalled, TimedOut};
-    matches!(error, Error::Transfer { cause: Damaged | Short { .. } | Stalled | TimedOut, .. })
+    matches!(
+        error,
+        Error::NoLink { .. } | Error::Transfer { cause: Damaged | Short { .. } | Stalled | TimedOut, .. }
+    )
 }
 
 fn diagnose(port: &mut Port, state: u8, waited: Duration) -> Error {

@@ -243,3 +243,26 @@ fn lay_out(transfer: &Transfer<'_>, bytes: &mut Vec<u8>) -> u8 {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_control_transfer_begins_with_its_setup_packet() {
+        let mut bytes = vec![0xEE; 3];
+        let write = Transfer::ControlOut { request: 0xF0, value: 0x0F60, index: 1, data: &[7, 8] };
+        assert_eq!(lay_out(&write, &mut bytes), 0);
+        assert_eq!(bytes, [0x40, 0xF0, 0x60, 0x0F, 1, 0, 2, 0, 7, 8]);
+        let read = Transfer::ControlIn { request: 0xE4, value: 0xB450, index: 0, data: &mut [0] };
+        assert_eq!(lay_out(&read, &mut bytes), 0);
+        assert_eq!(bytes, [0xC0, 0xE4, 0x50, 0xB4, 0, 0, 1, 0, 0]);
+    }
+
+    #[test]
+    fn bulk_transfers_take_the_firmwares_endpoints() {
+        let mut bytes = Vec::new();
+        assert_eq!((lay_out(&Transfer::BulkOut(&[1, 2]), &mut bytes), &bytes[..]), (0x02, &[1, 2][..]));
+        assert_eq!((lay_out(&Transfer::BulkIn(&mut [9; 5]), &mut bytes), bytes.len()), (0x81, 5));
+    }
+}
