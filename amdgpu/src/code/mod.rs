@@ -5,6 +5,7 @@
 
 mod descriptor;
 mod link;
+mod metadata;
 
 use std::collections::BTreeMap;
 
@@ -14,10 +15,15 @@ use object::read::elf::{ElfFile64, FileHeader};
 
 pub use self::descriptor::Descriptor;
 use self::link::Image;
-use crate::Chip;
+use self::metadata::Convention;
+pub use self::metadata::Signature;
+use crate::{Chip, Shaders};
 
 /// The bits of the ELF flags that name the chip.
 const EF_AMDGPU_MACH: u32 = 0xFF;
+const MOST_THREADS: u32 = 1024;
+/// Keeps the scratch memory of a wave within what `COMPUTE_TMPRING_SIZE` can say.
+const MOST_SCRATCH: u32 = 64 << 10;
 /// How many kernels an error lists.
 const NAMES_SHOWN: usize = 8;
 
@@ -48,10 +54,16 @@ pub enum CodeError {
         "kernel {name:?} has properties {properties:#x}; only 0x408, an argument pointer and 32-wide waves, is supported"
     )]
     Properties { name: String, properties: u16 },
-    #[error("kernel {name:?} needs {wanted} {resource}, and the GPU gives at most {limit}")]
+    #[error("kernel {name:?} needs {wanted} {resource}, but can have at most {limit}")]
     Resource { name: String, resource: &'static str, wanted: u32, limit: u32 },
     #[error("kernel {name:?} takes {expected} bytes of arguments, but its parameters add up to {declared}")]
     Arguments { name: String, expected: u32, declared: u32 },
+    #[error(
+        "kernel {name:?} takes buffers at the argument offsets {expected:?}, but its parameters put them at {declared:?}"
+    )]
+    Pointers { name: String, expected: Vec<u32>, declared: Vec<u32> },
+    #[error("kernel {name:?} was compiled for the workgroup {expected:?}, not {declared:?}")]
+    Workgroup { name: String, expected: [u32; 3], declared: [u32; 3] },
 }
 
 impl From<object::Error> for CodeError {
@@ -66,6 +78,7 @@ pub struct CodeObject {
     image: Vec<u8>,
     /// The offset of each kernel's descriptor in the image.
     kernels: BTreeMap<String, u64>,
+    conventions: BTreeMap<String, Convention>,
 }
 
 impl CodeObject {
@@ -77,7 +90,11 @@ impl CodeObject {
         let elf = Elf::parse(bytes)?;
         check_target(&elf, chip)?;
         let image = Image::link(&elf)?;
-        Ok(Self { kernels: image.kernels(&elf)?, image: image.bytes })
+        Ok(Self {
+            kernels: image.kernels(&elf)?,
+            conventions: Convention::read_all(&elf)?,
+            image: image.bytes,
+        })
     }
 
     /// The bytes to place in GPU memory, at a multiple of 256.
@@ -85,13 +102,33 @@ impl CodeObject {
         &self.image
     }
 
-    /// The descriptor of kernel `name`.
-    pub fn kernel(&self, name: &str) -> Result<Descriptor, CodeError> {
+    /// Finds a kernel, and checks that it can be called as `signature` says on these `shaders`.
+    pub fn kernel(&self, signature: Signature<'_>, shaders: Shaders) -> Result<Descriptor, CodeError> {
+        let Signature { name, workgroup, arguments_size: declared, .. } = signature;
         let Some(&offset) = self.kernels.get(name) else {
             let known = self.kernels.keys().take(NAMES_SHOWN).cloned().collect();
             return Err(CodeError::NoKernel { name: name.into(), known });
         };
-        Descriptor::read(name, &self.image, offset)
+        let (kernel, convention) = (Descriptor::read(name, &self.image, offset)?, self.conventions.get(name));
+        if kernel.arguments_size != declared {
+            return Err(CodeError::Arguments {
+                name: name.into(),
+                expected: kernel.arguments_size,
+                declared,
+            });
+        }
+        convention.map_or(Ok(()), |convention| convention.check(signature))?;
+        let most_threads = convention.map_or(MOST_THREADS, |known| known.most_threads.min(MOST_THREADS));
+        for (resource, wanted, limit) in [
+            ("threads in a workgroup", workgroup.into_iter().fold(1, u32::saturating_mul), most_threads),
+            ("bytes of LDS", kernel.lds_size, shaders.lds_size),
+            ("bytes of scratch memory a thread", kernel.scratch_size, MOST_SCRATCH),
+        ] {
+            if wanted > limit {
+                return Err(CodeError::Resource { name: name.into(), resource, wanted, limit });
+            }
+        }
+        Ok(kernel)
     }
 }
 

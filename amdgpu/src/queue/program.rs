@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::code::{CodeError, CodeObject};
+use crate::code::{CodeObject, Signature};
 use crate::pm4::Dispatch;
 use crate::vram::{Block, Heap};
 use crate::{Generation, Result, Shaders};
 
-const MOST_THREADS: u32 = 1024;
 /// As in tinygrad, scratch is sized for 64 lanes, and every kernel gets some.
 const LANES: u32 = 64;
 const LEAST_SCRATCH: u32 = 128;
-const MOST_SCRATCH: u32 = 64 << 10;
 // COMPUTE_TMPRING_SIZE.
 const WAVESIZE_SHIFT: u32 = 12;
 const WAVESIZE_UNIT: u32 = 256;
@@ -51,17 +49,6 @@ pub struct Program {
     _memory: (Arc<Library>, Arc<Scratch>),
 }
 
-/// What a kernel's caller says about it.
-#[derive(Debug, Clone, Copy)]
-pub struct Signature<'a> {
-    /// The kernel's name in its code object.
-    pub name: &'a str,
-    /// The threads of one workgroup.
-    pub workgroup: [u32; 3],
-    /// The bytes of arguments that a launch passes.
-    pub arguments_size: u32,
-}
-
 /// Makes programs, and lets them share scratch memory.
 pub(super) struct Loader {
     generation: Generation,
@@ -80,25 +67,7 @@ impl Loader {
         library: &Arc<Library>,
         signature: Signature<'_>,
     ) -> Result<Program> {
-        let Signature { name, workgroup, arguments_size: declared } = signature;
-        let kernel = library.object.kernel(name)?;
-        if kernel.arguments_size != declared {
-            return Err(CodeError::Arguments {
-                name: name.into(),
-                expected: kernel.arguments_size,
-                declared,
-            }
-            .into());
-        }
-        for (resource, wanted, limit) in [
-            ("threads in a workgroup", workgroup.into_iter().fold(1, u32::saturating_mul), MOST_THREADS),
-            ("bytes of LDS", kernel.lds_size, self.shaders.lds_size),
-            ("bytes of scratch memory a thread", kernel.scratch_size, MOST_SCRATCH),
-        ] {
-            if wanted > limit {
-                return Err(CodeError::Resource { name: name.into(), resource, wanted, limit }.into());
-            }
-        }
+        let kernel = library.object.kernel(signature, self.shaders)?;
         let scratch = match &self.scratch {
             Some(scratch) if scratch.bytes_per_lane >= kernel.scratch_size => scratch,
             _ => self.scratch.insert(Arc::new(Scratch::new(heap, self.shaders, kernel.scratch_size)?)),
@@ -109,7 +78,7 @@ impl Loader {
             scratch: scratch.block.address(),
             scratch_layout: scratch.layout,
             user_data: &[],
-            workgroup,
+            workgroup: signature.workgroup,
             groups: [0; 3],
         };
         Ok(Program { dispatch, _memory: (Arc::clone(library), Arc::clone(scratch)) })
