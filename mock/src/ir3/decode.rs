@@ -80,7 +80,9 @@ fn flow(word: Word) -> Option<Instruction> {
     let test = |low| Test { inverted: word.bit(low), component: word.small(low + 1, low + 2) };
     let branch = |when| Operation::Branch { when, offset: word.signed(0, 31) };
     let (extended, opcode, branch_kind) = (word.bit(49), word.field(55, 58), word.field(37, 39));
-    require(!word.bit(48))?;
+    let (branches, idles) = (!extended && opcode == 1, !extended && opcode == 0);
+    require(!word.bit(48) && (idles || word.field(40, 42) == 0))?;
+    require(branches || word.field(45, 47) == 0 && word.field(52, 54) == 0)?;
     let operation = match (extended, opcode, branch_kind) {
         (false, 0, 0) => return Some(Instruction { repeat: word.small(40, 42), ..once(Operation::Nop) }),
         (false, 1, 0) => branch(When::If(test(52))),
@@ -114,7 +116,7 @@ fn movement(word: Word) -> Option<Instruction> {
             require(repeat > 0 || !source.steps)?;
             Some(Instruction { repeat, ..once(Operation::Move { conversion, target, source }) })
         }
-        2 if repeat == 0 => {
+        2 if repeat == 0 && word.field(24, 31) == 0 && !word.bit(43) && word.field(53, 54) == 0 => {
             let (targets, sources) = ([target, word.register(16)], [word.register(0), word.register(8)]);
             Some(once(Operation::Swap { conversion, targets, sources }))
         }
@@ -195,7 +197,7 @@ fn arithmetic(
     if repeat == 0 {
         // With nothing to repeat, the first two step bits count idle cycles.
         schedule.nops = u8::from(steps[0]) | u8::from(steps[1]) << 1;
-        steps[..2].fill(false);
+        steps = [false, false, steps[2] && schedule.nops == 0];
     }
     sources.iter_mut().zip(steps).for_each(|(source, steps)| source.steps = steps);
     require(!saturate || opcode.saturating().is_some())?;
@@ -230,14 +232,16 @@ fn memory(word: Word) -> Option<Operation> {
     let (store_base, store_offset) = (word.register(41), word.signed(9, 13) << 8 | word.field(32, 39) as i32);
     match (word.field(54, 58), word.field(52, 53), word.field(22, 23)) {
         (0, 0, 2) => load(Address::Global { base: load_base, offset: load_offset }),
-        (0, 0, 3) => load(indexed(load_base, word.register(1))),
+        (0, 0, 3) if !word.bit(11) => load(indexed(load_base, word.register(1))),
         (0, 2, 1) => image(word, ty),
         (1, _, 2 | 3) => load(Address::Shared { base: load_base, offset: load_offset }),
         (2, _, 2 | 3) => load(Address::Private { base: load_base, offset: load_offset }),
         (3, 0, 2 | 3) => store(Address::Global { base: store_base, offset: store_offset }),
-        (3, 1, 2 | 3) => store(indexed(store_base, word.register(32))),
-        (4, _, 2 | 3) => store(Address::Shared { base: store_base, offset: store_offset }),
-        (5, _, 2 | 3) => store(Address::Private { base: store_base, offset: store_offset }),
+        (3, 1, 2 | 3) if !word.bit(11) => store(indexed(store_base, word.register(32))),
+        (4, _, 2 | 3) if word.bit(40) => store(Address::Shared { base: store_base, offset: store_offset }),
+        (5, _, 2 | 3) if word.bit(40) && !word.bit(0) => {
+            store(Address::Private { base: store_base, offset: store_offset })
+        }
         _ => None,
     }
 }

@@ -96,7 +96,8 @@ fn write_move(f: &mut Formatter<'_>, conversion: Conversion, target: u8, source:
     let name = if from == to { "mov" } else { "cov" };
     write!(f, "{name}.{conversion}{}, ", register(target, to.is_half()))?;
     let Place::Immediate(bits) = source.place else { return write!(f, "{source}") };
-    let float = |value: f32| format!("({value:.6})").to_lowercase();
+    let float =
+        |value: f32| format!("({}{:.6})", flag(value.is_sign_negative(), "-"), value.abs()).to_lowercase();
     match from {
         Type::F16 => write!(f, "h{}", float(f16::from_bits(bits as u16).to_f32())),
         Type::F32 => f.write_str(&float(f32::from_bits(bits))),
