@@ -1,1 +1,31 @@
-//! Hardware command queues.
+//! Drives GPUs from userspace through hardware command queues.
+
+mod backend;
+mod buffer;
+mod device;
+mod error;
+mod kernel;
+mod link;
+mod output;
+mod queue;
+mod ranges;
+mod recording;
+mod replay;
+mod signal;
+mod target;
+mod tensor;
+
+pub use backend::{Listing, list as devices};
+pub use buffer::{ALIGNMENT, Buffer, HostBuffer};
+pub use device::{Counters, DEFAULT_TIMEOUT, Device, DeviceInfo, Program};
+pub use error::{Error, FaultKind, Result};
+#[cfg(feature = "mock")]
+pub use hcq_mock as mock;
+pub use kernel::{Access, Code, ImageFormat, ImageLayout, Kernel, Param};
+pub use output::write_whole;
+pub use queue::{Arg, BoundQueue, Operand, Queue, Slot, SlotValue};
+pub use recording::{Binding, Command, Recorder, Recording, RecordingBuilder, Span};
+pub use replay::Replay;
+pub use signal::Signal;
+pub use target::Target;
+pub use tensor::{DType, Port, TensorType};

@@ -1,0 +1,214 @@
+//! The shared layer's side of one device: what is running on it, and what that keeps alive.
+//!
+//! Locks are taken in this order: a link's state, a segment, its work, then a signal or an observer. No thread
+//! holds the state of two links.
+
+mod schedule;
+mod work;
+
+use std::any::Any;
+use std::collections::{HashMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+pub(crate) use schedule::{Stream, Wakeups};
+pub(crate) use work::{Field, Patch, Segment, Transfer, Value, Work};
+
+use crate::backend::{Backend, Handle, Loaded, Mark, Placement, Region};
+use crate::error::require;
+use crate::recording::Capture;
+use crate::{DeviceInfo, Error, Kernel, Result};
+
+pub(crate) struct Link {
+    /// Declared first, so that what ran on the backend is freed before it.
+    pub(crate) state: Mutex<State>,
+    pub(crate) backend: Box<dyn Backend>,
+    pub(crate) name: String,
+    pub(crate) info: DeviceInfo,
+    pub(crate) timeout: Duration,
+    /// Tells of a relay's end.
+    relayed: Condvar,
+    reached: [AtomicU64; 2],
+    fault: OnceLock<Error>,
+    code: Mutex<HashMap<blake3::Hash, Weak<Handle>>>,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// Covers all that the backend was given.
+    last: Mark,
+    running: VecDeque<(Mark, Arc<dyn Any + Send + Sync>)>,
+    held: Vec<schedule::Backlog>,
+    pub(crate) recorder: Option<Arc<Mutex<Capture>>>,
+}
+
+impl Link {
+    pub(crate) fn new(name: String, backend: Box<dyn Backend>, timeout: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            state: Mutex::default(),
+            info: backend.describe(),
+            backend,
+            name,
+            timeout,
+            relayed: Condvar::new(),
+            reached: Default::default(),
+            fault: OnceLock::new(),
+            code: Mutex::default(),
+        })
+    }
+
+    /// Calls the backend unless it has failed, and remembers if it fails now.
+    pub(crate) fn call<T>(&self, call: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
+        if let Some(fault) = self.fault.get() {
+            return Err(fault.clone());
+        }
+        call(&*self.backend).map_err(|error| match error {
+            Error::Fault { .. } => self.fault.get_or_init(|| error).clone(),
+            _ => error,
+        })
+    }
+
+    /// Calls the backend for memory. Running work may hold some that its owner has dropped, so a failure is
+    /// tried again once that work has finished.
+    fn call_for_memory<T>(&self, call: impl Fn(&dyn Backend) -> Result<T>) -> Result<T> {
+        match self.call(&call) {
+            Err(Error::OutOfMemory { .. }) => self.synchronize().and_then(|()| self.call(call)),
+            result => result,
+        }
+    }
+
+    pub(crate) fn allocate(self: &Arc<Self>, size: u64, placement: Placement) -> Result<Region> {
+        if size > self.info.max_buffer_size {
+            let detail = format!("a buffer on {} has at most {}", self.name, self.info.max_buffer_size);
+            return Err(Error::OutOfMemory { size, detail });
+        }
+        let handle = self.call_for_memory(|backend| backend.allocate(size.max(1), placement))?;
+        Ok(self.adopt(handle, size, placement))
+    }
+
+    pub(crate) fn adopt(self: &Arc<Self>, handle: Handle, size: u64, placement: Placement) -> Region {
+        Region::whole(handle, size, placement, Arc::downgrade(self))
+    }
+
+    pub(crate) fn load(&self, kernel: &Kernel) -> Result<Arc<Loaded>> {
+        let Kernel { code, entry, workgroup, .. } = kernel;
+        let (given, wanted) = (code.target(), self.info.target);
+        require!(given == wanted, "kernel {entry:?} is for {given}, but {} runs {wanted}", self.name);
+        require!(!workgroup.contains(&0), "kernel {entry:?} has the empty workgroup {workgroup:?}");
+        let known = self.code.lock().get(&code.digest()).and_then(Weak::upgrade);
+        let code = match known {
+            Some(known) => known,
+            None => {
+                let loaded = Arc::new(self.call_for_memory(|backend| backend.load_code(code.bytes()))?);
+                let mut cache = self.code.lock();
+                if cache.len() == cache.capacity() {
+                    cache.retain(|_, code| code.strong_count() > 0);
+                }
+                cache.insert(code.digest(), Arc::downgrade(&loaded));
+                loaded
+            }
+        };
+        let handle = self.call_for_memory(|backend| backend.load_program(&code.clone(), kernel))?;
+        Ok(Arc::new(Loaded { handle, kernel: kernel.clone(), code }))
+    }
+
+    /// Writes memory after all running work.
+    pub(crate) fn write(&self, target: &Region, bytes: &[u8]) -> Result<()> {
+        let mut state = self.state.lock();
+        self.upload(&mut state, target, bytes)?;
+        if let Some(recorder) = &state.recorder {
+            recorder.lock().host_write(target, bytes.into());
+        }
+        Ok(())
+    }
+
+    fn upload(&self, state: &mut State, target: &Region, bytes: &[u8]) -> Result<()> {
+        if !bytes.is_empty() {
+            let mark = self.call(|backend| backend.upload(target, bytes, state.last, self.deadline()))?;
+            self.track(state, mark, target.allocation.clone());
+        }
+        Ok(())
+    }
+
+    /// Reads memory after all running work.
+    pub(crate) fn read(&self, source: &Region, bytes: &mut [u8]) -> Result<()> {
+        let mut state = self.state.lock();
+        self.download(&state, source, bytes)?;
+        self.retire(&mut state);
+        Ok(())
+    }
+
+    fn download(&self, state: &State, source: &Region, bytes: &mut [u8]) -> Result<()> {
+        if !bytes.is_empty() {
+            self.call(|backend| backend.download(source, bytes, state.last, self.deadline()))?;
+            self.note_reached(state.last);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn synchronize(&self) -> Result<()> {
+        self.await_relays()?;
+        let last = self.state.lock().last;
+        self.wait(last)?;
+        self.retire(&mut self.state.lock());
+        self.call(|_| Ok(()))
+    }
+
+    fn wait(&self, mark: Mark) -> Result<()> {
+        match self.wait_until(mark, self.deadline())? {
+            true => Ok(()),
+            false => Err(Error::Timeout { what: format!("the work on {}", self.name), after: self.timeout }),
+        }
+    }
+
+    /// Says whether `mark` was reached by `deadline`.
+    pub(crate) fn wait_until(&self, mark: Mark, deadline: Instant) -> Result<bool> {
+        if !self.has_reached(mark) && self.call(|backend| backend.wait(mark, deadline))? {
+            self.note_reached(mark);
+        }
+        Ok(self.has_reached(mark))
+    }
+
+    /// Whether `mark` is known to be reached. It takes no lock.
+    pub(crate) fn has_reached(&self, mark: Mark) -> bool {
+        Mark(self.reached.each_ref().map(|value| value.load(Ordering::Acquire))).covers(mark)
+    }
+
+    fn note_reached(&self, mark: Mark) {
+        for (known, value) in self.reached.iter().zip(mark.0) {
+            if known.load(Ordering::Relaxed) < value {
+                known.fetch_max(value, Ordering::Release);
+            }
+        }
+    }
+
+    /// Keeps `resources` alive until `mark`.
+    fn track(&self, state: &mut State, mark: Mark, resources: Arc<dyn Any + Send + Sync>) {
+        state.last = state.last.join(mark);
+        self.retire(state);
+        state.running.push_back((mark, resources));
+    }
+
+    fn retire(&self, state: &mut State) {
+        if state.running.front().is_some_and(|(mark, _)| !self.has_reached(*mark)) {
+            self.note_reached(self.backend.reached());
+        }
+        while state.running.pop_front_if(|(mark, _)| self.has_reached(*mark)).is_some() {}
+    }
+
+    fn deadline(&self) -> Instant {
+        Instant::now() + self.timeout
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let last = self.state.get_mut().last;
+        if let Err(error) = self.wait(last) {
+            log::warn!("closing {} with unfinished work: {error}", self.name);
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Gives a recording's buffers their memory, in a few large allocations.
+
+use std::ops::Range;
+
+use super::packing::{Item, Packing, pack};
+use crate::recording::Role;
+use crate::{Buffer, Device, Recording, Result};
+
+/// Large allocations are the first to fail when memory is short.
+const ARENA_SIZE: u64 = 256 << 20;
+/// Constants are gathered into uploads of about this size.
+const UPLOAD_SIZE: usize = 4 << 20;
+
+/// The memory of each of a recording's buffers.
+pub(super) struct Memory {
+    buffers: Vec<Option<Buffer>>,
+    /// The allocations that hold the outputs.
+    pub(super) outputs: Vec<Buffer>,
+    pub(super) scratch_size: u64,
+}
+
+impl Memory {
+    pub(super) fn new(devices: &[&Device], recording: &Recording) -> Result<Self> {
+        let mut memory = Self { buffers: vec![None; recording.buffers.len()], outputs: Vec::new(), scratch_size: 0 };
+        let lives = lives(recording);
+        for (number, device) in devices.iter().enumerate() {
+            for role in [Role::Constant, Role::State, Role::Scratch, Role::Input, Role::Output] {
+                let here = recording.with_role(role).filter(|(_, storage)| storage.device == number);
+                let (indices, items): (Vec<_>, Vec<_>) = here
+                    .map(|(index, storage)| {
+                        let life = if role == Role::Scratch { lives[index].clone() } else { 0..1 };
+                        (index, Item { size: storage.size, life })
+                    })
+                    .unzip();
+                let Packing { arenas, places } = pack(&items, ARENA_SIZE.min(device.info().max_buffer_size));
+                let allocate = |&size| match role {
+                    Role::Input | Role::Output => Ok(device.host_buffer(size)?.0),
+                    _ => device.buffer(size),
+                };
+                let arenas: Vec<_> = arenas.iter().map(allocate).collect::<Result<_>>()?;
+                let mut contents = Vec::new();
+                for ((index, item), (arena, offset)) in indices.into_iter().zip(items).zip(places) {
+                    memory.buffers[index] = Some(arenas[arena].view(offset, item.size)?);
+                    contents.extend(recording.buffers[index].contents.as_ref().map(|bytes| (arena, offset, &bytes[..])));
+                }
+                upload(&arenas, contents)?;
+                match role {
+                    Role::Scratch => memory.scratch_size += arenas.iter().map(Buffer::size).sum::<u64>(),
+                    Role::Output => memory.outputs.extend(arenas),
+                    _ => {}
+                }
+            }
+        }
+        Ok(memory)
+    }
+
+    pub(super) fn buffer(&self, index: usize) -> &Buffer {
+        self.buffers[index].as_ref().expect("every buffer has a device and a role")
+    }
+}
+
+/// The commands from each buffer's first use to its last.
+fn lives(recording: &Recording) -> Vec<Range<usize>> {
+    let mut lives = vec![0..0; recording.buffers.len()];
+    for (step, command) in recording.commands.iter().enumerate() {
+        for (span, _) in recording.accesses(command) {
+            let life = &mut lives[span.buffer];
+            *life = if life.end == 0 { step } else { life.start }..step + 1;
+        }
+    }
+    lives
+}
+
+/// Writes bytes at their arena and offset. Small ones are gathered, since each upload costs USB transfers.
+fn upload(arenas: &[Buffer], mut contents: Vec<(usize, u64, &[u8])>) -> Result<()> {
+    contents.retain(|(.., bytes)| !bytes.is_empty());
+    contents.sort_by_key(|&(arena, offset, _)| (arena, offset));
+    let (mut rest, mut gathered) = (&contents[..], Vec::new());
+    while let Some(&(arena, start, first)) = rest.first() {
+        let fits = |&&(other, offset, bytes): &&(usize, u64, &[u8])| {
+            other == arena && (offset - start) as usize + bytes.len() <= UPLOAD_SIZE
+        };
+        let group;
+        (group, rest) = rest.split_at(rest.iter().take_while(fits).count().max(1));
+        gathered.clear();
+        for (_, offset, bytes) in group.iter().filter(|_| group.len() > 1) {
+            gathered.resize((offset - start) as usize, 0);
+            gathered.extend_from_slice(bytes);
+        }
+        arenas[arena].write(start, if group.len() > 1 { &gathered } else { first })?;
+    }
+    Ok(())
+}
