@@ -7,7 +7,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::backend::{self, Engine, Loaded, Placement, Spec};
+use crate::backend::{self, Backend, Engine, Loaded, Placement, Spec};
 use crate::error::invalid;
 use crate::link::Link;
 use crate::{Buffer, HostBuffer, Kernel, Queue, Result, Target};
@@ -83,16 +83,26 @@ impl Device {
     ///
     /// Options follow after commas. Every device has `timeout=SECONDS`.
     pub fn open(name: &str) -> Result<Self> {
+        Self::open_with(name, backend::open)
+    }
+
+    /// Takes the options that every device has, and leaves the others to `open`.
+    pub(crate) fn open_with(
+        name: &str,
+        open: impl FnOnce(Spec<'_>) -> Result<(String, Box<dyn Backend>)>,
+    ) -> Result<Self> {
         let mut spec = Spec::parse(name);
         let timeout = match spec.take::<f64>("timeout")? {
-            Some(seconds) if seconds > 0.0 && seconds <= MAX_TIMEOUT_SECONDS => Duration::from_secs_f64(seconds),
+            Some(seconds) if seconds > 0.0 && seconds <= MAX_TIMEOUT_SECONDS => {
+                Duration::from_secs_f64(seconds)
+            }
             Some(seconds) => {
                 return Err(invalid!("timeout={seconds} is not above 0 and at most {MAX_TIMEOUT_SECONDS} s"));
             }
             None if spec.kind == "mock" => MOCK_TIMEOUT,
             None => DEFAULT_TIMEOUT,
         };
-        let (name, backend) = backend::open(spec)?;
+        let (name, backend) = open(spec)?;
         Ok(Self(Arc::new(Owner(Link::new(name, backend, timeout)))))
     }
 

@@ -25,7 +25,8 @@ pub fn write_whole(
         }
         let path = if existing.is_some() { fs::canonicalize(given)? } else { std::path::absolute(given)? };
         let folder = path.parent().unwrap_or(&path);
-        let partial = tempfile::Builder::new().prefix(".hcq-").make_in(folder, |name| File::create_new(name))?;
+        let partial =
+            tempfile::Builder::new().prefix(".hcq-").make_in(folder, |name| File::create_new(name))?;
         if let Some(existing) = existing {
             partial.as_file().set_permissions(existing.permissions())?;
         }

@@ -136,7 +136,9 @@ impl Signal {
         let mut state = self.lock();
         let readiness = match (state.promise_of(value), &state.failure) {
             _ if state.value >= value => return Ok(Readiness::After(Mark::default())),
-            (Some(promise), _) if Arc::ptr_eq(&promise.link, link) => return Ok(Readiness::After(promise.mark)),
+            (Some(promise), _) if Arc::ptr_eq(&promise.link, link) => {
+                return Ok(Readiness::After(promise.mark));
+            }
             (Some(_), _) => Readiness::Elsewhere,
             (None, Some(failure)) => return Err(failure.clone()),
             (None, None) => Readiness::Unknown,

@@ -16,9 +16,9 @@ use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::time::Instant;
 
-pub(crate) use op::{Allocation, Argument, Exec, Loaded, Op, Region};
-pub use open::{Listing, list};
+pub(crate) use op::{Argument, Exec, Loaded, Op, Region};
 pub(crate) use open::open;
+pub use open::{Listing, list};
 pub(crate) use spec::Spec;
 
 use crate::{Counters, DeviceInfo, Error, Kernel, Result};

@@ -98,7 +98,10 @@ impl Exec {
 pub(crate) enum Op {
     Exec(Exec),
     /// Two regions of one size that do not overlap, at any alignment.
-    Copy { target: Region, source: Region },
+    Copy {
+        target: Region,
+        source: Region,
+    },
     /// Stores the GPU's clock in 8 aligned bytes, once earlier ops have finished.
     Timestamp(Region),
     /// Later ops start after earlier ones end, and see what they wrote.

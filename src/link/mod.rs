@@ -111,7 +111,7 @@ impl Link {
                 loaded
             }
         };
-        let handle = self.call_for_memory(|backend| backend.load_program(&code.clone(), kernel))?;
+        let handle = self.call_for_memory(|backend| backend.load_program(&code, kernel))?;
         Ok(Arc::new(Loaded { handle, kernel: kernel.clone(), code }))
     }
 

@@ -81,7 +81,11 @@ impl Link {
         }
         let obstacle = self.try_start(&mut state, stream, segment, patches, false, &mut wakeups)?;
         if obstacle.is_some() {
-            state.held.push(Backlog { stream: stream.clone(), jobs: [job(Vec::new())].into(), relaying: false });
+            state.held.push(Backlog {
+                stream: stream.clone(),
+                jobs: [job(Vec::new())].into(),
+                relaying: false,
+            });
             self.release(&mut state, &mut wakeups);
         }
         drop(state);
@@ -116,7 +120,10 @@ impl Link {
         }
         if let Some(transfer) = segment.transfer.as_ref().filter(|_| !transferred) {
             let (transfer, link) = (transfer.clone(), self.clone());
-            return Ok(Some(Obstacle::Relay(Box::new(move || link.wait(after).and_then(|()| transfer.run())), true)));
+            return Ok(Some(Obstacle::Relay(
+                Box::new(move || link.wait(after).and_then(|()| transfer.run())),
+                true,
+            )));
         }
         progress.last = Work::start(&segment.work, self, state, after)?;
         for (signal, value) in &segment.signals {

@@ -46,10 +46,6 @@ impl HostRanges {
         self.given.len() - 1
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.given.is_empty()
-    }
-
     fn replace(&mut self, index: usize, region: Region) {
         self.given[index] = region;
         self.active.clear();
@@ -179,7 +175,12 @@ impl Work {
     }
 
     /// Gives the work to the backend, and returns the mark of its end.
-    pub(super) fn start(shared: &Arc<Mutex<Self>>, link: &Link, state: &mut State, after: Mark) -> Result<Mark> {
+    pub(super) fn start(
+        shared: &Arc<Mutex<Self>>,
+        link: &Link,
+        state: &mut State,
+        after: Mark,
+    ) -> Result<Mark> {
         let work = &mut *shared.lock();
         if work.batch.is_none() && work.flushes.active.is_empty() && work.invalidations.active.is_empty() {
             return link.call(|_| Ok(after));

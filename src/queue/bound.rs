@@ -75,7 +75,8 @@ impl BoundQueue {
         uses.clone().try_for_each(|used| used.check(link, &self.copies, &value))?;
         for used in uses {
             if let (Rule::Copy(copy), Value::Memory(region)) = (&used.rule, &value) {
-                self.copies[*copy][usize::from(matches!(used.field, Field::CopySource { .. }))] = region.clone();
+                self.copies[*copy][usize::from(matches!(used.field, Field::CopySource { .. }))] =
+                    region.clone();
             }
             self.segments[used.segment].1.push((used.field, value.clone()));
         }
@@ -87,14 +88,18 @@ impl BoundQueue {
         // Not checked in `set`, so that two slots can swap their buffers.
         self.copies.iter().try_for_each(|[target, source]| check::copy(target, source))?;
         let link = self.device.link();
-        self.segments.iter_mut().try_for_each(|(segment, patches)| link.submit(&self.stream, segment, patches))
+        self.segments
+            .iter_mut()
+            .try_for_each(|(segment, patches)| link.submit(&self.stream, segment, patches))
     }
 }
 
 impl Use {
     fn check(&self, link: &Link, copies: &[SlottedCopy], value: &Value) -> Result<()> {
         match (&self.rule, self.field, value) {
-            (Rule::Launch(program), _, Value::Groups(groups)) => check::groups(link, &program.kernel, *groups),
+            (Rule::Launch(program), _, Value::Groups(groups)) => {
+                check::groups(link, &program.kernel, *groups)
+            }
             (Rule::Launch(program), Field::Argument { index, .. }, _) => {
                 check::argument(link, &program.kernel, index, value.clone()).map(drop)
             }

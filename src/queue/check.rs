@@ -25,9 +25,10 @@ pub(super) fn argument(link: &Link, kernel: &Kernel, index: usize, value: Value)
         (Some(Param::Scalar), Value::Scalar(bits)) => Ok(Argument::Scalar(bits)),
         (Some(Param::Scalar), _) => refuse("must be a scalar"),
         (Some(_), Value::Memory(region)) if !region.belongs_to(link) => refuse("is on another device"),
-        (Some(_), Value::Memory(region)) if region.offset & (alignment - 1) != 0 => {
-            refuse(&format!("starts at offset {}, but {} needs a multiple of {alignment}", region.offset, link.name))
-        }
+        (Some(_), Value::Memory(region)) if region.offset & (alignment - 1) != 0 => refuse(&format!(
+            "starts at offset {}, but {} needs a multiple of {alignment}",
+            region.offset, link.name
+        )),
         (Some(Param::Image { layout, .. }), Value::Memory(region)) if region.size < layout.size() => {
             refuse(&format!("has {} bytes, but its image spans {}", region.size, layout.size()))
         }

@@ -53,16 +53,28 @@ impl Queue {
         let (signal, value, (segment, draft)) = (signal.into(), value.into(), self.plan.at(Stage::Wait));
         let field = Field::Wait(draft.waits.len());
         draft.waits.push((signal.value, value.value));
-        self.uses.extend([signal.slot, value.slot].into_iter().flatten().map(Use::at(segment, field, Rule::Any)));
+        self.uses.extend([signal.slot, value.slot].into_iter().flatten().map(Use::at(
+            segment,
+            field,
+            Rule::Any,
+        )));
         self
     }
 
     /// Raises `signal` to `value` once earlier commands have finished and their writes are visible.
-    pub fn signal(&mut self, signal: impl Into<Operand<Signal>>, value: impl Into<Operand<u64>>) -> &mut Self {
+    pub fn signal(
+        &mut self,
+        signal: impl Into<Operand<Signal>>,
+        value: impl Into<Operand<u64>>,
+    ) -> &mut Self {
         let (signal, value, (segment, draft)) = (signal.into(), value.into(), self.plan.at(Stage::Signal));
         let field = Field::Signal(draft.signals.len());
         draft.signals.push((signal.value, value.value));
-        self.uses.extend([signal.slot, value.slot].into_iter().flatten().map(Use::at(segment, field, Rule::Any)));
+        self.uses.extend([signal.slot, value.slot].into_iter().flatten().map(Use::at(
+            segment,
+            field,
+            Rule::Any,
+        )));
         self
     }
 
@@ -79,7 +91,9 @@ impl Queue {
         groups: impl Into<Operand<[u32; 3]>>,
         arguments: impl IntoIterator<Item: Into<Arg>>,
     ) -> &mut Self {
-        self.attempt(|queue| queue.push_exec(program, groups.into(), &mut arguments.into_iter().map(Into::into)))
+        self.attempt(|queue| {
+            queue.push_exec(program, groups.into(), &mut arguments.into_iter().map(Into::into))
+        })
     }
 
     fn push_exec(
@@ -103,8 +117,14 @@ impl Queue {
         require!(count == wanted, "kernel {name:?} takes {wanted} arguments, but was given {count}");
 
         let buffer_slots = slots.iter().filter(|(index, _)| matches!(arguments[*index], Argument::Memory(_)));
-        let anywhere = buffer_slots.filter_map(|(index, _)| kernel.params[*index].access()).max_by_key(|a| a.writes());
-        let exec = Exec { program: program.loaded.clone(), groups: groups.value, arguments, label: self.label.take() };
+        let anywhere =
+            buffer_slots.filter_map(|(index, _)| kernel.params[*index].access()).max_by_key(|a| a.writes());
+        let exec = Exec {
+            program: program.loaded.clone(),
+            groups: groups.value,
+            arguments,
+            label: self.label.take(),
+        };
         let (segment, op) = self.plan.push(Op::Exec(exec), anywhere);
         let fields = slots.into_iter().map(|(index, slot)| (Field::Argument { op, index }, slot));
         for (field, slot) in fields.chain(groups.slot.map(|slot| (Field::Groups { op }, slot))) {
@@ -117,7 +137,11 @@ impl Queue {
     ///
     /// Either may be on another device. The bytes then go through the host, after that device's running work,
     /// and neither can be a slot.
-    pub fn copy(&mut self, target: impl Into<Operand<Buffer>>, source: impl Into<Operand<Buffer>>) -> &mut Self {
+    pub fn copy(
+        &mut self,
+        target: impl Into<Operand<Buffer>>,
+        source: impl Into<Operand<Buffer>>,
+    ) -> &mut Self {
         self.attempt(|queue| queue.push_copy(target.into(), source.into()))
     }
 
@@ -131,7 +155,8 @@ impl Queue {
         if [&target, &source].iter().any(|end| end.value.device() != &self.device) {
             require!(anywhere.is_none(), "a copy that has an end on another device cannot have slots");
             let end = |buffer: Buffer| (buffer.device().link().clone(), buffer.region);
-            self.plan.at(Stage::Transfer).1.transfer = Some(Transfer { target: end(target.value), source: end(source.value) });
+            self.plan.at(Stage::Transfer).1.transfer =
+                Some(Transfer { target: end(target.value), source: end(source.value) });
             return Ok(());
         }
         let ends = [target.value.region, source.value.region];
@@ -142,8 +167,18 @@ impl Queue {
         let [target, source] = ends;
         let (segment, op) = self.plan.push(Op::Copy { target, source }, anywhere);
         let rule = || Rule::Copy(self.copies.len() - 1);
-        self.uses.extend(slots.0.map(|slot| Use { slot, segment, field: Field::CopyTarget { op }, rule: rule() }));
-        self.uses.extend(slots.1.map(|slot| Use { slot, segment, field: Field::CopySource { op }, rule: rule() }));
+        self.uses.extend(slots.0.map(|slot| Use {
+            slot,
+            segment,
+            field: Field::CopyTarget { op },
+            rule: rule(),
+        }));
+        self.uses.extend(slots.1.map(|slot| Use {
+            slot,
+            segment,
+            field: Field::CopySource { op },
+            rule: rule(),
+        }));
         Ok(())
     }
 

@@ -84,7 +84,9 @@ impl Plan {
         let (segment, _) = self.at(Stage::Run);
         let (ops, touched) = (&mut self.drafts[segment].work.ops, &mut self.touched);
         let mut conflict = anywhere.is_some_and(|access| touched.conflicts(&EVERYTHING, access));
-        op.for_each_region(|region, access| conflict = conflict || touched.conflicts(&region.addresses(), access));
+        op.for_each_region(|region, access| {
+            conflict = conflict || touched.conflicts(&region.addresses(), access)
+        });
         if conflict {
             ops.push(Op::Barrier);
         }

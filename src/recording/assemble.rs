@@ -64,7 +64,8 @@ pub(super) fn assemble(
         }
     }
     let builder = RecordingBuilder::across(targets);
-    let mut assembler = Assembler { builder, clusters: clusters(capture, regions), inputs: Ranges::default() };
+    let mut assembler =
+        Assembler { builder, clusters: clusters(capture, regions), inputs: Ranges::default() };
     assembler.study(capture, inputs)?;
 
     let inputs = assembler.declare(capture, inputs, true);
@@ -133,7 +134,9 @@ impl Assembler {
             }
         }
         for piece in &capture.snapshots {
-            self.parts(piece).iter().for_each(|(index, addresses)| self.clusters[*index].fill(addresses, piece));
+            self.parts(piece)
+                .iter()
+                .for_each(|(index, addresses)| self.clusters[*index].fill(addresses, piece));
         }
         // Weights that were uploaded during the recording need not be uploaded in every frame.
         for (index, addresses, piece) in early_writes {
@@ -154,7 +157,8 @@ impl Assembler {
         let mut copies = Vec::new();
         for (Port { name, ty }, region) in ports {
             let builder = self.builder.on(capture.device_of(region).expect("a port is on a recorded device"));
-            let span = if is_input { builder.input(name, ty.clone()) } else { builder.output(name, ty.clone()) };
+            let span =
+                if is_input { builder.input(name, ty.clone()) } else { builder.output(name, ty.clone()) };
             let Some(cluster) = self.cluster(region) else { continue };
             let whole = (cluster.base()..cluster.addresses.end) == region.addresses();
             if whole && cluster.span.is_none() && cluster.initial.is_none() && cluster.changes != is_input {

@@ -104,7 +104,8 @@ impl Recording {
         });
         let kernels = kernels.collect();
         let buffers = self.buffers.iter().map(|storage| {
-            storage.with_contents(storage.contents.as_ref().map(|bytes| blobs.add(bytes, blake3::hash(bytes))))
+            storage
+                .with_contents(storage.contents.as_ref().map(|bytes| blobs.add(bytes, blake3::hash(bytes))))
         });
         let header = serde_json::to_vec(&Header {
             targets: self.targets.clone(),
@@ -133,7 +134,10 @@ fn read(reader: &mut dyn Read) -> Result<Recording> {
     let mut blobs = Vec::new();
     for (index, BlobEntry { size, blake3 }) in header.blobs.iter().enumerate() {
         let bytes = read_part(reader, *size, &format!("blob {index}"))?;
-        require!(blake3::hash(&bytes).to_string() == *blake3, "blob {index} is damaged: its checksum is wrong");
+        require!(
+            blake3::hash(&bytes).to_string() == *blake3,
+            "blob {index} is damaged: its checksum is wrong"
+        );
         blobs.push(Arc::new(bytes));
     }
     require!(read_up_to(reader, 1)?.is_empty(), "it has bytes after its end");
@@ -145,9 +149,10 @@ fn read(reader: &mut dyn Read) -> Result<Recording> {
         let code = codes.entry((target, code)).or_insert_with(|| Code::new(target, bytes.as_slice())).clone();
         Ok(Kernel { code, entry, workgroup, params })
     });
-    let buffers = header.buffers.iter().map(|storage| {
-        Ok(storage.with_contents(storage.contents.map(blob).transpose()?.cloned()))
-    });
+    let buffers = header
+        .buffers
+        .iter()
+        .map(|storage| Ok(storage.with_contents(storage.contents.map(blob).transpose()?.cloned())));
     let recording = Recording {
         targets: header.targets,
         kernels: kernels.collect::<Result<_>>()?,

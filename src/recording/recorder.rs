@@ -73,7 +73,10 @@ impl Recorder {
     }
 
     fn port(&self, name: &str, ty: TensorType, buffer: &Buffer) -> Result<(Port, Region)> {
-        require!(self.devices.contains(buffer.device()), "{name:?} is on a device that is not being recorded");
+        require!(
+            self.devices.contains(buffer.device()),
+            "{name:?} is on a device that is not being recorded"
+        );
         let (wanted, size) = (ty.size() as u64, buffer.size());
         require!(size == wanted, "{name:?} is {ty}, of {wanted} bytes, but its buffer has {size}");
         Ok((Port { name: name.into(), ty }, buffer.region.clone()))

@@ -15,7 +15,10 @@ const MAX_BUFFER_SIZE: u64 = 1 << 40;
 impl Recording {
     pub(super) fn validate(&self) -> Result<()> {
         let devices = self.targets.len();
-        require!((1..=MAX_DEVICES).contains(&devices), "it has {devices} devices, not from 1 to {MAX_DEVICES}");
+        require!(
+            (1..=MAX_DEVICES).contains(&devices),
+            "it has {devices} devices, not from 1 to {MAX_DEVICES}"
+        );
         for (what, count) in [("commands", self.commands.len()), ("buffers", self.buffers.len())] {
             require!(count <= MAX_COUNT, "it has {count} {what}, and the limit is {MAX_COUNT}");
         }
@@ -56,7 +59,10 @@ impl Recording {
         if let Command::Exec { device, kernel, groups, arguments, .. } = command {
             let kernel = self.kernels.get(*kernel).ok_or_else(|| invalid!("there is no kernel {kernel}"))?;
             let target = kernel.code.target();
-            require!(self.targets.get(*device) == Some(&target), "device {device} does not run {target} code");
+            require!(
+                self.targets.get(*device) == Some(&target),
+                "device {device} does not run {target} code"
+            );
             require!(!groups.contains(&0), "it is launched on {groups:?} workgroups");
             let (wanted, count) = (kernel.params.len(), arguments.len());
             require!(count == wanted, "its kernel takes {wanted} arguments, but is given {count}");
@@ -71,7 +77,11 @@ impl Recording {
         let accesses = self.accesses(command);
         for &(span, access) in &accesses {
             let (role, name) = (self.storage(span)?.role, || self.buffer_name(span.buffer));
-            require!(!access.writes() || !matches!(role, Role::Input | Role::Constant), "it writes {}", name());
+            require!(
+                !access.writes() || !matches!(role, Role::Input | Role::Constant),
+                "it writes {}",
+                name()
+            );
             let unwritten = role == Role::Scratch && !written[span.buffer] && span.size > 0;
             require!(!unwritten || access != Access::Read, "it reads {} before anything writes it", name());
         }

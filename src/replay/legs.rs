@@ -33,9 +33,19 @@ struct Encoder {
 }
 
 impl Legs {
-    pub(super) fn new(devices: &[&Device], recording: &Recording, memory: &Memory, feeds: &mut [Feed]) -> Result<Self> {
+    pub(super) fn new(
+        devices: &[&Device],
+        recording: &Recording,
+        memory: &Memory,
+        feeds: &mut [Feed],
+    ) -> Result<Self> {
         let progress = Signal::new(0);
-        let steps = Steps { gate: Slot::new(progress.clone()), opens_at: Slot::new(0), before: Slot::new(0), after: Slot::new(0) };
+        let steps = Steps {
+            gate: Slot::new(progress.clone()),
+            opens_at: Slot::new(0),
+            before: Slot::new(0),
+            after: Slot::new(0),
+        };
         let legs = Self { queues: Vec::new(), progress, submitted: 0, barriers: 0, steps };
         let mut first = legs.start(devices[0]);
         first.wait(&legs.steps.gate, &legs.steps.opens_at);
@@ -52,7 +62,9 @@ impl Legs {
                 Command::Exec { label, device, kernel, groups, arguments } => {
                     let program = match programs.entry((*device, *kernel)) {
                         Entry::Occupied(known) => known.into_mut(),
-                        Entry::Vacant(new) => new.insert(devices[*device].program(&recording.kernels[*kernel])?),
+                        Entry::Vacant(new) => {
+                            new.insert(devices[*device].program(&recording.kernels[*kernel])?)
+                        }
                     };
                     let arguments = arguments.iter().map(|argument| match argument {
                         Binding::Span(span) => Ok(Arg::from(&view(span)?)),

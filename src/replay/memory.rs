@@ -21,7 +21,8 @@ pub(super) struct Memory {
 
 impl Memory {
     pub(super) fn new(devices: &[&Device], recording: &Recording) -> Result<Self> {
-        let mut memory = Self { buffers: vec![None; recording.buffers.len()], outputs: Vec::new(), scratch_size: 0 };
+        let mut memory =
+            Self { buffers: vec![None; recording.buffers.len()], outputs: Vec::new(), scratch_size: 0 };
         let lives = lives(recording);
         for (number, device) in devices.iter().enumerate() {
             for role in [Role::Constant, Role::State, Role::Scratch, Role::Input, Role::Output] {
@@ -41,7 +42,9 @@ impl Memory {
                 let mut contents = Vec::new();
                 for ((index, item), (arena, offset)) in indices.into_iter().zip(items).zip(places) {
                     memory.buffers[index] = Some(arenas[arena].view(offset, item.size)?);
-                    contents.extend(recording.buffers[index].contents.as_ref().map(|bytes| (arena, offset, &bytes[..])));
+                    contents.extend(
+                        recording.buffers[index].contents.as_ref().map(|bytes| (arena, offset, &bytes[..])),
+                    );
                 }
                 upload(&arenas, contents)?;
                 match role {

@@ -38,7 +38,8 @@ struct Ports<T> {
 
 impl<T> Ports<T> {
     fn new(recording: &Recording, role: Role, item: impl Fn(usize) -> Result<T>) -> Result<Self> {
-        let ports: Vec<_> = recording.with_role(role).filter_map(|(_, storage)| storage.port.clone()).collect();
+        let ports: Vec<_> =
+            recording.with_role(role).filter_map(|(_, storage)| storage.port.clone()).collect();
         let items = recording.with_role(role).map(|(index, _)| item(index)).collect::<Result<_>>()?;
         let by_name = ports.iter().enumerate().map(|(index, port)| (port.name.clone(), index)).collect();
         Ok(Self { role, ports, items, by_name })
@@ -46,7 +47,8 @@ impl<T> Ports<T> {
 
     fn find(&self, name: &str) -> Result<usize> {
         self.by_name.get(name).copied().ok_or_else(|| {
-            let (role, names): (_, Vec<_>) = (self.role.name(), self.ports.iter().map(|port| &port.name).collect());
+            let (role, names): (_, Vec<_>) =
+                (self.role.name(), self.ports.iter().map(|port| &port.name).collect());
             invalid!("there is no {role} {name:?}; the {role}s are {names:?}")
         })
     }
@@ -135,11 +137,14 @@ impl Replay {
 
     fn start(&mut self, gate: Option<(&Signal, u64)>) -> Result<()> {
         let Ports { ports, items: feeds, .. } = &mut self.inputs;
-        let missing = ports.iter().zip(&*feeds).filter(|(_, feed)| !feed.provided).map(|(port, _)| &port.name);
+        let missing =
+            ports.iter().zip(&*feeds).filter(|(_, feed)| !feed.provided).map(|(port, _)| &port.name);
         let missing: Vec<_> = missing.collect();
         require!(missing.is_empty(), "these inputs were never set: {missing:?}");
         let queues = &mut self.legs.queues;
-        inputs::plan_flushes(feeds, &self.input_order, |feed, range| queues[feed.leg].set(&feed.slot, range).map(drop))?;
+        inputs::plan_flushes(feeds, &self.input_order, |feed, range| {
+            queues[feed.leg].set(&feed.slot, range).map(drop)
+        })?;
         self.legs.submit(gate)?;
         feeds.iter_mut().for_each(|feed| feed.changed = false);
         Ok(())

@@ -108,7 +108,8 @@ mod tests {
                 assert!(offset.is_multiple_of(ALIGNMENT) && offset + a.size <= arenas[arena]);
                 for (b, &(other_arena, other)) in items.iter().zip(&places).take(index) {
                     let together = a.life.start < b.life.end && b.life.start < a.life.end;
-                    let share = arena == other_arena && overlap(&(offset..offset + a.size), &(other..other + b.size));
+                    let share =
+                        arena == other_arena && overlap(&(offset..offset + a.size), &(other..other + b.size));
                     assert!(!(together && share));
                 }
             }
