@@ -19,6 +19,8 @@ pub use backend::{Listing, list as devices};
 pub use buffer::{ALIGNMENT, Buffer, HostBuffer};
 pub use device::{Counters, DEFAULT_TIMEOUT, Device, DeviceInfo, Program};
 pub use error::{Error, FaultKind, Result};
+#[cfg(feature = "kgsl")]
+pub use hcq_kgsl::shader as adreno;
 #[cfg(feature = "mock")]
 pub use hcq_mock as mock;
 pub use kernel::{Access, Code, ImageFormat, ImageLayout, Kernel, Param};

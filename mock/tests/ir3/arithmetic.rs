@@ -136,6 +136,7 @@ pub fn floats() -> Outcome {
         ("%t = fmin %c 99.0; %u = fmax %t -99.0; %w = f2i32 %u; %r = i2f32 %w", |_, _, c| {
             if c.is_nan() { 99.0 } else { c.clamp(-99.0, 99.0).trunc() }
         }),
+        ("%r = fquantize2f16 %c", |_, _, c| half(c)),
         ("%t = f2f16_rtne %a; %r = f2f32 %t", |a, _, _| half(a)),
         ("%t = fmul %b %c; %u = f2f16_rtne %t; %r = f2f32 %u", |_, b, c| half(b * c)),
         ("%t = f2f16_rtz %a; %r = f2f32 %t", |a, _, _| {

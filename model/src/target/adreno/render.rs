@@ -1,12 +1,21 @@
 //! From the kernel IR to NIR in its text form.
 
+use hcq::ImageLayout;
+
+use super::texture::{CHANNELS, textures};
 use crate::kernel::ir::{Binary, Element, Expr, Kernel, Memory, Statement, Type, Unary, Value};
 
 /// Each shared array starts where the widest load can.
 const SHARED_ALIGNMENT: u32 = 16;
 
 pub(super) fn render(name: &str, kernel: &Kernel) -> String {
-    let mut renderer = Renderer { kernel, text: String::new(), shared_offsets: Vec::new(), temporaries: 0 };
+    let mut renderer = Renderer {
+        kernel,
+        textures: textures(kernel),
+        text: String::new(),
+        shared_offsets: Vec::new(),
+        temporaries: 0,
+    };
     renderer.line(format!("kernel {name} {} 1 1", kernel.workgroup));
     let mut shared_bytes = 0;
     for array in &kernel.shared {
@@ -14,7 +23,10 @@ pub(super) fn render(name: &str, kernel: &Kernel) -> String {
         shared_bytes += (array.len * array.element.bytes() as u32).next_multiple_of(SHARED_ALIGNMENT);
     }
     renderer.line(format!("shared {shared_bytes}"));
-    (0..kernel.buffers.len()).for_each(|index| renderer.line(format!("pointer %buffer{index}")));
+    for index in 0..kernel.buffers.len() {
+        let kind = if renderer.textures[index].is_some() { "texture" } else { "pointer" };
+        renderer.line(format!("{kind} %buffer{index}"));
+    }
     renderer.line("%local = local_id\n%group = group_id".to_owned());
     renderer.block(&kernel.body);
     renderer.text
@@ -26,6 +38,7 @@ fn name(value: Value) -> String {
 
 struct Renderer<'a> {
     kernel: &'a Kernel,
+    textures: Vec<Option<ImageLayout>>,
     text: String,
     shared_offsets: Vec<u32>,
     temporaries: u32,
@@ -87,9 +100,6 @@ impl Renderer<'_> {
             Expr::LocalId => "mov %local.x".to_owned(),
             Expr::GroupId(axis) => format!("mov %group.{}", COMPONENTS[usize::from(axis)]),
             Expr::Read(variable) => format!("mov {}", name(variable)),
-            Expr::Unary(Unary::RoundToHalf, value) => {
-                format!("f2f32 {}", self.temporary(format!("f2f16_rtne {}", name(value))))
-            }
             Expr::Unary(operation, value) => format!("{} {}", unary(operation), name(value)),
             Expr::Binary(operation, a, b) => {
                 format!("{} {} {}", binary(operation, self.kernel.type_of(a)), name(a), name(b))
@@ -125,7 +135,32 @@ impl Renderer<'_> {
             .collect()
     }
 
+    /// The texture unit widens halves itself.
+    fn fetch(&mut self, values: &[Value], buffer: usize, image: ImageLayout, index: Value) {
+        let texel = self.temporary(format!("ushr {} {}", name(index), CHANNELS.ilog2()));
+        let [x, y] = match image.height {
+            1 => [texel, "0".to_owned()],
+            _ => {
+                [format!("iand {texel} {}", image.width - 1), format!("ushr {texel} {}", image.width.ilog2())]
+                    .map(|expression| self.temporary(expression))
+            }
+        };
+        let loaded = self.temporary(format!("load_texel {CHANNELS}x32 %buffer{buffer} {x} {y}"));
+        self.unpack(values, "mov", &loaded);
+    }
+
+    fn unpack(&mut self, values: &[Value], operation: &str, vector: &str) {
+        for (&value, component) in values.iter().zip(COMPONENTS) {
+            self.line(format!("{} = {operation} {vector}.{component}", name(value)));
+        }
+    }
+
     fn load(&mut self, values: &[Value], memory: Memory, index: Value) {
+        if let Memory::Buffer(buffer) = memory
+            && let Some(image) = self.textures[buffer]
+        {
+            return self.fetch(values, buffer, image, index);
+        }
         let element = self.kernel.array(memory).element;
         let widen = match element {
             Element::F32 | Element::I32 => "mov",
@@ -137,9 +172,7 @@ impl Renderer<'_> {
             let (suffix, place) = self.place(memory, &index);
             let loaded =
                 self.temporary(format!("load{suffix} {}x{} {place}", values.len(), element.bytes() * 8));
-            for (&value, component) in values.iter().zip(COMPONENTS) {
-                self.line(format!("{} = {widen} {loaded}.{component}", name(value)));
-            }
+            self.unpack(values, widen, &loaded);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::str::FromStr;
 
-use hcq_kgsl::shader::{self as adreno, Shader};
+use hcq::adreno::{self, Shader};
 
 use super::mesa::{Builder, Def, Index, Library};
 

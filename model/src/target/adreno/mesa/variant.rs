@@ -1,6 +1,6 @@
 //! Compiles a finished shader, and reads from Mesa's result all that a dispatch must agree on.
 
-use hcq_kgsl::shader::{Parameter, Shader, WaveSize};
+use hcq::adreno::{Parameter, Shader, WaveSize};
 
 use super::Builder;
 use super::layout::{NO_REGISTER, const_state, shader, ubo_range, variant};
