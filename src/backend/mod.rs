@@ -6,6 +6,8 @@
 //!
 //! Dropping a [`Handle`] frees it, from any thread, and may happen after the backend itself was dropped.
 
+#[cfg(feature = "radeon")]
+mod amd;
 mod op;
 mod open;
 mod spec;

@@ -28,6 +28,8 @@ pub fn list() -> Vec<Listing> {
 
 fn list_kind(kind: &str) -> Vec<Listing> {
     match kind {
+        #[cfg(feature = "amd")]
+        "amd" => super::amd::list(),
         _ => vec![Listing { name: kind.into(), status: Err(not_built(kind)) }],
     }
 }
@@ -37,6 +39,8 @@ pub(crate) fn open(spec: Spec<'_>) -> Result<(String, Box<dyn Backend>)> {
     let name = spec.name();
     let backend: Box<dyn Backend> = match (spec.kind, spec.unit) {
         ("auto", "") => return open(spec.renamed(&best()?)),
+        #[cfg(feature = "amd")]
+        ("amd", _) => super::amd::open(spec)?,
         (kind, unit) if KINDS.contains(&kind) || (kind == "mock" && MOCKS.contains(&unit)) => {
             return Err(Error::Unavailable { device: name, reason: not_built(kind) });
         }
