@@ -143,8 +143,12 @@ impl Hardware {
         Ok(self.address(BIF_BX_PF0_RSMU_DATA)?.into())
     }
 
-    /// In bytes.
-    pub fn address<R>(&self, Bits { register, index, .. }: Bits<R>) -> Result<u32> {
+    fn address<R>(&self, bits: Bits<R>) -> Result<u32> {
+        self.locate(&bits.register, bits.index)
+    }
+
+    /// The address in bytes of the register that lies `index` words after `register`.
+    pub fn locate(&self, register: &Register, index: u32) -> Result<u32> {
         let (segment, offset) = register.place(self.generation());
         let base = self.discovery.base(register.block, segment);
         let address = base.and_then(|base| base.checked_add(offset + index)?.checked_mul(4));

@@ -28,7 +28,7 @@ use smu::{Clocks, Speed};
 use crate::bus::{Bus, STAGING_SIZE, Windows};
 use crate::firmware::{Firmware, StartAddresses};
 use crate::registers::{
-    GCVM_L2_PROTECTION_FAULT_STATUS, Hub, SCRATCH_REG6 as IN_USE, SCRATCH_REG7 as MARKER,
+    GCVM_L2_PROTECTION_FAULT_STATUS, Hub, Register, SCRATCH_REG6 as IN_USE, SCRATCH_REG7 as MARKER,
 };
 use crate::{Chip, Error, Fault, FirmwareSource, Result, Shaders};
 
@@ -164,6 +164,11 @@ impl Gpu {
     /// The bus, for rings, doorbells and copies.
     pub fn bus(&mut self) -> &mut dyn Bus {
         &mut *self.hw.bus
+    }
+
+    /// The address of a register on this GPU, in words.
+    pub fn register_address(&self, register: &Register) -> Result<u32> {
+        Ok(self.hw.locate(register, 0)? / 4)
     }
 
     /// The offsets in VRAM that are free for any use. The host reaches those that lie within BAR0.

@@ -15,7 +15,8 @@ pub fn start(hw: &mut Hardware) -> Result<()> {
 
 /// The addresses, in words, of the registers by which an engine asks for an HDP flush and sees it done.
 pub fn hdp_handshake(hw: &Hardware) -> Result<[u32; 2]> {
-    Ok([hw.address(BIF_BX_PF0_GPU_HDP_FLUSH_REQ)? / 4, hw.address(BIF_BX_PF0_GPU_HDP_FLUSH_DONE)? / 4])
+    let (request, done) = (BIF_BX_PF0_GPU_HDP_FLUSH_REQ.register, BIF_BX_PF0_GPU_HDP_FLUSH_DONE.register);
+    Ok([hw.locate(&request, 0)? / 4, hw.locate(&done, 0)? / 4])
 }
 
 pub fn route_compute_doorbells(hw: &mut Hardware) -> Result<()> {
