@@ -4,6 +4,7 @@ pub mod accounting;
 mod complaint;
 pub mod ir3;
 mod options;
+pub mod radeon;
 pub mod rdna;
 mod schedule;
 pub mod shader;

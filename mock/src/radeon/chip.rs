@@ -5,16 +5,16 @@ use std::ops::Range;
 use hcq_amdgpu::Chip;
 
 /// The segment bases in tinygrad's traces, in dwords. The mock names every register by its address there.
-pub(super) const NBIO: [u32; 6] = [0, 0x14, 0xD20, 0x1_0400, 0x241_B000, 0x404_0000];
-pub(super) const GC: [u32; 4] = [0x1260, 0xA000, 0x1_C000, 0x240_2C00];
-pub(super) const MP: [u32; 5] = [0x1_6000, 0xDC_0000, 0xE0_0000, 0xE4_0000, 0x243_FC00];
-pub(super) const MMHUB: [u32; 2] = [0x1_A000, 0x240_8800];
-pub(super) const OSSSYS: [u32; 2] = [0x10A0, 0x240_A000];
+pub const NBIO: [u32; 6] = [0, 0x14, 0xD20, 0x1_0400, 0x241_B000, 0x404_0000];
+pub const GC: [u32; 4] = [0x1260, 0xA000, 0x1_C000, 0x240_2C00];
+pub const MP: [u32; 5] = [0x1_6000, 0xDC_0000, 0xE0_0000, 0xE4_0000, 0x243_FC00];
+pub const MMHUB: [u32; 2] = [0x1_A000, 0x240_8800];
+pub const OSSSYS: [u32; 2] = [0x10A0, 0x240_A000];
 const HDP: [u32; 2] = [0xF20, 0x240_A400];
 
 /// An IP block, with its hardware id from Linux's `soc15_hw_ip.h`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Block {
+pub enum Block {
     Smu = 1,
     Gc = 11,
     MmHub = 34,
@@ -82,7 +82,7 @@ impl Block {
 }
 
 /// Finds the block of a register, and the register's address in the traces.
-pub(super) fn locate(address: u32, traces: bool) -> Option<(Block, u32)> {
+pub fn locate(address: u32, traces: bool) -> Option<(Block, u32)> {
     WINDOWS.iter().find_map(|(block, segment, offsets)| {
         let offset = address.checked_sub(block.base(*segment, traces)).filter(|at| offsets.contains(at))?;
         Some((*block, block.traced_bases()[*segment] + offset))
@@ -90,10 +90,10 @@ pub(super) fn locate(address: u32, traces: bool) -> Option<(Block, u32)> {
 }
 
 /// The number of shader engines. Each has two arrays of eight compute units.
-pub(super) fn shader_engines(chip: Chip, traces: bool) -> u32 {
+pub fn shader_engines(chip: Chip, traces: bool) -> u32 {
     if traces { 2 } else { [6, 2, 4][chip as usize] }
 }
 
-pub(super) fn pci_device_id(chip: Chip) -> u32 {
+pub fn pci_device_id(chip: Chip) -> u32 {
     [0x744C, 0x7590, 0x7550][chip as usize]
 }

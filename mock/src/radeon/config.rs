@@ -9,7 +9,7 @@ use crate::options::Options;
 use crate::schedule::Late;
 use crate::{OptionError, Rule};
 
-pub(super) struct Config {
+pub struct Config {
     pub chip: Chip,
     /// Shows the values of tinygrad's recorded traces, and not those of a card.
     pub traces: bool,

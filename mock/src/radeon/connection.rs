@@ -51,7 +51,8 @@ impl Connection {
                 machine.check_no_half_doorbell();
                 self.0.await_write(machine, range, timeout);
                 check(machine)?;
-                if machine.bridge.dma.abandon_untriggered() {
+                if machine.bridge.dma.awaited_trigger().is_some() {
+                    machine.bridge.dma.overdue = true;
                     return time_out(machine, start, timeout);
                 }
             }

@@ -18,7 +18,7 @@ use crate::{Complaint, Complaints};
 const NANOSECONDS_PER_TICK: u128 = 10;
 const FIRST_TICK: u64 = 0x12_3456_7890;
 
-pub(super) struct Machine {
+pub struct Machine {
     pub config: Config,
     pub complaints: Complaints,
     pub counts: Counts,

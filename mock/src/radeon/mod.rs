@@ -88,6 +88,11 @@ impl Radeon {
         self.0.lock().memory.read(offset, bytes);
     }
 
+    /// Overwrites VRAM, with no traffic and no check.
+    pub fn write_vram(&self, offset: u64, bytes: &[u8]) {
+        self.0.lock().memory.write(offset, bytes);
+    }
+
     /// Cuts the power of the slot. VRAM and registers are lost, and the link is down.
     pub fn power_cycle(&self) {
         self.0.lock().power_off();

@@ -14,7 +14,7 @@ use crate::Complaint;
 macro_rules! registers {
     ($kind:ident { $($name:ident = $($address:expr),+;)* }) => {
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-        pub(super) enum $kind { $($name),* }
+        pub enum $kind { $($name),* }
 
         impl $kind {
             const ALL: &[Self] = &[$(Self::$name),*];
@@ -160,13 +160,13 @@ registers!(HubReg {
 
 /// A memory hub. The PSP translates through MM; the queues and kernels through GC.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Hub {
+pub enum Hub {
     MM,
     GC,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Name {
+pub enum Name {
     Plain(Reg),
     OfHub(Hub, HubReg),
 }
@@ -193,16 +193,16 @@ impl fmt::Display for Name {
 }
 
 /// What a block needs of a register: that it was written, and that the bits of a mask have a value.
-pub(super) type Setting<R> = (R, u32, u32);
+pub type Setting<R> = (R, u32, u32);
 
 /// `GRBM_GFX_CNTL` for the one compute queue that is modelled: ME 1, pipe 0, queue 0, VMID 0.
-pub(super) const COMPUTE_QUEUE: u32 = 1 << 2;
+pub const COMPUTE_QUEUE: u32 = 1 << 2;
 const PIPE_BITS: u32 = 0x00F;
 const VMID_BITS: u32 = 0x0F0;
 const QUEUE_BITS: u32 = 0x70F;
 
 /// The values written since the last reset. Some registers exist once for each pipe, queue or VMID.
-pub(super) struct Registers {
+pub struct Registers {
     generation: usize,
     names: HashMap<u32, Name>,
     values: HashMap<(u32, u32), u32>,
@@ -275,8 +275,9 @@ impl Registers {
             let name = register.into();
             let value = self.needed(user, name)?;
             if value & mask != wanted {
-                return Err(BAD_SETTING
-                    .broken(format!("{name} is {value:#x}, but {user} needs bits {mask:#x} to be {wanted:#x}")));
+                return Err(BAD_SETTING.broken(format!(
+                    "{name} is {value:#x}, but {user} needs bits {mask:#x} to be {wanted:#x}"
+                )));
             }
         }
         Ok(())

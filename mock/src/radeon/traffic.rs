@@ -61,7 +61,7 @@ pub enum Step {
 type Filter = Box<dyn FnMut(&Step) -> bool + Send>;
 
 #[derive(Default)]
-pub(super) struct Observer {
+pub struct Observer {
     pub log: Option<Vec<Step>>,
     pub unwanted: Option<Filter>,
 }

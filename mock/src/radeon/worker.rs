@@ -22,11 +22,11 @@ const RECENT_READS: usize = 8;
 /// How long a kernel may run before the host is let past it, so that a driver's own deadline can end it.
 const LONGEST_DRAIN: Duration = Duration::from_secs(60);
 
-pub(super) type Guard<'a> = MutexGuard<'a, Machine>;
+pub type Guard<'a> = MutexGuard<'a, Machine>;
 
 /// Whether the queues have reason to run.
 #[derive(Default)]
-pub(super) struct Schedule {
+pub struct Schedule {
     /// Something has happened since the queues were last found empty or blocked.
     stirred: bool,
     /// The physical addresses for whose writing the host waits.
@@ -134,7 +134,7 @@ impl Shared {
 }
 
 /// A machine and its thread, which ends when this is dropped.
-pub(super) struct Worker {
+pub struct Worker {
     shared: Arc<Shared>,
     thread: Option<JoinHandle<()>>,
 }

@@ -9,7 +9,7 @@ const WORD_BITS: usize = u64::BITS as usize;
 
 /// A set of offsets within one page.
 #[derive(Clone, Debug)]
-pub(super) struct ByteSet([u64; PAGE_SIZE / WORD_BITS]);
+pub(crate) struct ByteSet([u64; PAGE_SIZE / WORD_BITS]);
 
 impl Default for ByteSet {
     fn default() -> Self {
@@ -64,7 +64,7 @@ impl ByteSet {
 
 /// What was done to one page.
 #[derive(Clone, Debug, Default)]
-pub(super) struct PageUse {
+pub(crate) struct PageUse {
     pub read: ByteSet,
     pub written: ByteSet,
 }
@@ -73,7 +73,7 @@ pub(super) struct PageUse {
 #[derive(Clone, Debug, Default)]
 pub struct Footprint {
     /// Sorted by address.
-    pub(super) pages: Vec<(u64, PageUse)>,
+    pub(crate) pages: Vec<(u64, PageUse)>,
 }
 
 impl Footprint {

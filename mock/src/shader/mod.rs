@@ -9,6 +9,7 @@ mod hazard;
 mod port;
 
 pub use fault::{Cause, Fault};
+pub(crate) use footprint::ByteSet;
 pub use footprint::Footprint;
 pub use hazard::{Hazard, Hazards};
 pub use port::{Access, Memory, MemoryFault, PAGE_SIZE, Port, Protection};

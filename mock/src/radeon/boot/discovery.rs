@@ -50,7 +50,8 @@ fn ip_list(config: &Config) -> Vec<u8> {
     }));
     let die = [0, records.len() as u16];
     let mut list = [&[0; IP_HEADER_SIZE], die.as_bytes(), &records.concat()].concat();
-    let (version, size, dies, die_offset) = (4, list.len() as u16, 1, (BINARY_HEADER_SIZE + IP_HEADER_SIZE) as u16);
+    let (version, size, dies, die_offset) =
+        (4, list.len() as u16, 1, (BINARY_HEADER_SIZE + IP_HEADER_SIZE) as u16);
     put(&mut list, 0, IP_SIGNATURE.as_bytes());
     put(&mut list, 4, [version, size, 0, 0, dies, 0, die_offset].as_bytes());
     list

@@ -179,7 +179,8 @@ fn imu() -> Vec<u8> {
 }
 
 fn rlc(gfx12: bool) -> Vec<u8> {
-    let parts: &[Part] = if gfx12 { &[RlcG, RlcIram, RlcDram] } else { &[RlcG, RlcIram, RlcDram, RlcP, RlcV] };
+    let parts: &[Part] =
+        if gfx12 { &[RlcG, RlcIram, RlcDram] } else { &[RlcG, RlcIram, RlcDram, RlcP, RlcV] };
     let mut file = File::new(parts);
     file.payload_size = file.places[0].1;
     // The register lists of versions 2.0 and 2.1 come first, and are empty.

@@ -124,12 +124,17 @@ impl Machine {
             Autoload::Complete => {}
         }
         if !self.blocks.smu.features_enabled {
-            return Err(BOOT_ORDER.broken(format!("{} is written before the SMU's features are enabled", what())));
+            return Err(
+                BOOT_ORDER.broken(format!("{} is written before the SMU's features are enabled", what()))
+            );
         }
-        let describes_queue = self.registers.is_of_queue(address) && name != Some(CP_HQD_DEQUEUE_REQUEST.into());
+        let describes_queue =
+            self.registers.is_of_queue(address) && name != Some(CP_HQD_DEQUEUE_REQUEST.into());
         if describes_queue && self.registers.compute_queue_selected() {
             if self.queues.exists(Engine::Compute) {
-                return Err(BOOT_ORDER.broken(format!("{} is written while the compute queue is active", what())));
+                return Err(
+                    BOOT_ORDER.broken(format!("{} is written while the compute queue is active", what()))
+                );
             } else if self.blocks.gfx.dequeuing.is_some() {
                 return Err(MISSING_POLL.broken(format!("{} is written while the queue is dequeued", what())));
             }
@@ -148,7 +153,9 @@ impl Machine {
             RLC_CGCG_CGLS_CTRL | RLC_CGTT_MGCG_OVERRIDE if !gfx.in_safe_mode => {
                 return Err(BOOT_ORDER.broken(format!("{register:?} is written outside the RLC's safe mode")));
             }
-            GCVM_L2_PROTECTION_FAULT_CNTL if value & 1 != 0 => self.registers.set(GCVM_L2_PROTECTION_FAULT_STATUS, 0),
+            GCVM_L2_PROTECTION_FAULT_CNTL if value & 1 != 0 => {
+                self.registers.set(GCVM_L2_PROTECTION_FAULT_STATUS, 0)
+            }
             GRBM_SOFT_RESET => self.soft_reset(old, value),
             CP_MEC_RS64_CNTL if value & MEC_PIPE0_RESET != 0 => self.stop_mec(),
             CP_MEC_RS64_CNTL => {
@@ -161,14 +168,19 @@ impl Machine {
             CP_HQD_ACTIVE if value & 1 != 0 => return self.activate_compute_queue(),
             // A request to drain never ends while a kernel hangs.
             CP_HQD_DEQUEUE_REQUEST if self.registers.compute_queue_selected() && value != 0 => {
-                if (value == RESET_WAVES || !self.queues.are_stuck()) && self.queues.remove(Engine::Compute) {
+                let ends = value == RESET_WAVES || !self.queues.are_stuck();
+                if ends && self.queues.remove(Engine::Compute) {
                     gfx.dequeuing = Some(Delay::new(&self.config));
                 }
             }
             SDMA0_QUEUE0_RB_CNTL if value & 1 == 0 => drop(self.queues.remove(Engine::Copy)),
-            SDMA0_QUEUE0_RB_CNTL if !self.queues.exists(Engine::Copy) => return self.activate_copy_queue(value),
+            SDMA0_QUEUE0_RB_CNTL if !self.queues.exists(Engine::Copy) => {
+                return self.activate_copy_queue(value);
+            }
             SDMA0_QUEUE0_RB_BASE | SDMA0_QUEUE0_RB_RPTR if self.queues.exists(Engine::Copy) => {
-                return Err(BOOT_ORDER.broken(format!("{register:?} is written while the SDMA ring is enabled")));
+                return Err(
+                    BOOT_ORDER.broken(format!("{register:?} is written while the SDMA ring is enabled"))
+                );
             }
             _ => {}
         }
@@ -199,7 +211,9 @@ impl Machine {
         self.interrupt_ring()?;
         self.check_hub(Hub::GC)?;
         if self.blocks.gfx.in_safe_mode || self.registers.get(GRBM_SOFT_RESET) != 0 {
-            return Err(BOOT_ORDER.broken(format!("{user} starts in the RLC's safe mode or during a soft reset")));
+            return Err(
+                BOOT_ORDER.broken(format!("{user} starts in the RLC's safe mode or during a soft reset"))
+            );
         }
         Ok(())
     }
@@ -207,18 +221,22 @@ impl Machine {
     fn activate_compute_queue(&mut self) -> Result<(), Complaint> {
         let user = "the compute queue";
         if !self.registers.compute_queue_selected() {
-            return Err(BAD_SETTING.broken("a queue is activated, but GRBM_GFX_CNTL selects not ME 1, pipe 0, queue 0"));
+            return Err(BAD_SETTING
+                .broken("a queue is activated, but GRBM_GFX_CNTL selects not ME 1, pipe 0, queue 0"));
         }
         self.check_surroundings(user)?;
         self.registers.require(user, FOR_COMPUTE)?;
-        let unstarted = || BOOT_ORDER.broken("the compute queue is activated before the MEC's pipe has been reset");
+        let unstarted =
+            || BOOT_ORDER.broken("the compute queue is activated before the MEC's pipe has been reset");
         let mut starts = vec![self.blocks.gfx.mec_start.ok_or_else(unstarted)?];
         if self.config.is_gfx12() {
             starts.push(self.registers.pair(user, CP_PFP_PRGRM_CNTR_START, CP_PFP_PRGRM_CNTR_START_HI)? << 2);
             starts.push(self.registers.pair(user, CP_ME_PRGRM_CNTR_START, CP_ME_PRGRM_CNTR_START_HI)? << 2);
         }
         if self.blocks.psp.runs_made_up_firmware() && starts.iter().any(|&start| start != START_ADDRESS) {
-            let detail = format!("the command processors start at {starts:#x?}, and their firmware at {START_ADDRESS:#x}");
+            let detail = format!(
+                "the command processors start at {starts:#x?}, and their firmware at {START_ADDRESS:#x}"
+            );
             return Err(BAD_SETTING.broken(detail));
         }
         self.require_pause(self.blocks.gfx.mec_released, SETTLING, "releasing the MEC");
@@ -235,7 +253,11 @@ impl Machine {
             start: registers.pair(user, CP_HQD_PQ_WPTR_LO, CP_HQD_PQ_WPTR_HI)?,
             doorbell: doorbell.into(),
             write_pointer: registers.pair(user, CP_HQD_PQ_WPTR_POLL_ADDR, CP_HQD_PQ_WPTR_POLL_ADDR_HI)?,
-            read_pointer: Some(registers.pair(user, CP_HQD_PQ_RPTR_REPORT_ADDR, CP_HQD_PQ_RPTR_REPORT_ADDR_HI)?),
+            read_pointer: Some(registers.pair(
+                user,
+                CP_HQD_PQ_RPTR_REPORT_ADDR,
+                CP_HQD_PQ_RPTR_REPORT_ADDR_HI,
+            )?),
         };
         self.blocks.gfx.descriptor_checked = false;
         self.queues.create(Engine::Compute, ring);
@@ -251,19 +273,26 @@ impl Machine {
         let port = registers.get(S2A_DOORBELL_ENTRY_2_CTRL);
         let (first, count) = (port >> 7 & 0x3FF, port >> 17 & 0xFF);
         if !(first..first + count).contains(&(doorbell / 4)) {
-            return Err(LOST_DOORBELL.broken(format!("doorbell {doorbell:#x} is outside the range of port 2")));
+            return Err(
+                LOST_DOORBELL.broken(format!("doorbell {doorbell:#x} is outside the range of port 2"))
+            );
         }
         let start = registers.pair(user, SDMA0_QUEUE0_RB_WPTR, SDMA0_QUEUE0_RB_WPTR_HI)?;
         if registers.pair(user, SDMA0_QUEUE0_RB_RPTR, SDMA0_QUEUE0_RB_RPTR_HI)? != start {
             return Err(BAD_SETTING.broken("the SDMA ring is enabled with pointers that differ"));
         }
-        let read_pointer = registers.pair(user, SDMA0_QUEUE0_RB_RPTR_ADDR_LO, SDMA0_QUEUE0_RB_RPTR_ADDR_HI)?;
+        let read_pointer =
+            registers.pair(user, SDMA0_QUEUE0_RB_RPTR_ADDR_LO, SDMA0_QUEUE0_RB_RPTR_ADDR_HI)?;
         let ring = Ring {
             base: registers.pair(user, SDMA0_QUEUE0_RB_BASE, SDMA0_QUEUE0_RB_BASE_HI)? << 8,
             words: 1 << (control >> 1 & 0x1F),
             start: start / 4,
             doorbell: doorbell.into(),
-            write_pointer: registers.pair(user, SDMA0_QUEUE0_RB_WPTR_POLL_ADDR_LO, SDMA0_QUEUE0_RB_WPTR_POLL_ADDR_HI)?,
+            write_pointer: registers.pair(
+                user,
+                SDMA0_QUEUE0_RB_WPTR_POLL_ADDR_LO,
+                SDMA0_QUEUE0_RB_WPTR_POLL_ADDR_HI,
+            )?,
             read_pointer: (control & 1 << 12 != 0).then_some(read_pointer),
         };
         self.queues.create(Engine::Copy, ring);

@@ -36,7 +36,8 @@ impl Machine {
             self.registers.set(GCVM_L2_PROTECTION_FAULT_ADDR_HI32, (page >> 32) as u32 & 0xF);
         }
         let first = MAPPING_ERROR | if write { ON_WRITE } else { 0 };
-        self.registers.set(GCVM_L2_PROTECTION_FAULT_STATUS, if status == 0 { first } else { status | MORE_FAULTS });
+        self.registers
+            .set(GCVM_L2_PROTECTION_FAULT_STATUS, if status == 0 { first } else { status | MORE_FAULTS });
         self.interrupt(SOURCE_PAGE_FAULT, [page as u32, (page >> 32) as u32 & 0xF]);
     }
 
@@ -47,7 +48,16 @@ impl Machine {
     fn interrupt(&mut self, source: u32, context: [u32; 2]) {
         let Ok((ring, size)) = self.interrupt_ring() else { return };
         let (at, time) = ((self.registers.get(IH_RB_WPTR) & !3) % size, self.timestamp());
-        let entry = [source << 8 | CLIENT_GFX, time as u32, (time >> 32) as u32 & 0xFFFF, 0, context[0], context[1], 0, 0];
+        let entry = [
+            source << 8 | CLIENT_GFX,
+            time as u32,
+            (time >> 32) as u32 & 0xFFFF,
+            0,
+            context[0],
+            context[1],
+            0,
+            0,
+        ];
         self.memory.write(ring + u64::from(at), entry.as_bytes());
         self.registers.set(IH_RB_WPTR, (at + ENTRY_SIZE) % size);
     }

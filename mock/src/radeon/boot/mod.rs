@@ -11,9 +11,9 @@ use super::chip::{Block, locate};
 use super::config::Config;
 use super::machine::Machine;
 use super::memory::hub::Hubs;
+use super::registers::HubReg;
 use super::registers::Name::{OfHub, Plain};
 use super::registers::Reg::*;
-use super::registers::HubReg;
 use super::rules::{BAD_SETTING, UNKNOWN_REGISTER};
 use super::traffic::Step;
 use crate::Complaint;
@@ -81,7 +81,9 @@ impl Machine {
             (Block::Psp, Some(Plain(register))) => self.write_psp(register, value),
             (Block::Smu, Some(Plain(register))) => self.write_smu(register, value),
             (Block::Gc, Some(Plain(register))) => self.write_gfx(register, old, value),
-            (_, Some(Plain(MM_DATA))) => self.indexed_vram().map(|at| self.host_writes(at, &value.to_le_bytes())),
+            (_, Some(Plain(MM_DATA))) => {
+                self.indexed_vram().map(|at| self.host_writes(at, &value.to_le_bytes()))
+            }
             (_, Some(Plain(MMVM_INVALIDATE_ENG17_SEM))) => {
                 self.blocks.hubs.semaphore_held = false;
                 Ok(())
@@ -105,7 +107,9 @@ impl Machine {
             (_, Some(Plain(REMAP_HDP_MEM_FLUSH_CNTL))) => self.config.hdp_flush_offset(),
             (_, Some(Plain(MMMC_VM_FB_LOCATION_BASE))) => (base >> 24) as u32,
             // A card gives the last unit of the frame buffer, and the traces the one after it.
-            (_, Some(Plain(MMMC_VM_FB_LOCATION_TOP))) => ((base + size) >> 24) as u32 - u32::from(!self.config.traces),
+            (_, Some(Plain(MMMC_VM_FB_LOCATION_TOP))) => {
+                ((base + size) >> 24) as u32 - u32::from(!self.config.traces)
+            }
             (_, Some(Plain(MM_DATA))) => u32::from_le_bytes(self.memory.load(self.indexed_vram()?)),
             (_, Some(Plain(CP_MEC_RS64_CNTL))) if !self.config.traces => stored.unwrap_or(HALTED_MEC),
             (_, Some(Plain(SDMA0_MCU_CNTL))) if !self.config.traces => stored.unwrap_or(HALTED_SDMA),
@@ -123,7 +127,8 @@ impl Machine {
         let indirect = address == self.registers.address(RSMU_DATA);
         let address = if indirect { self.registers.get(RSMU_INDEX) / 4 } else { address };
         locate(address, self.config.traces).ok_or_else(|| {
-            UNKNOWN_REGISTER.broken(format!("no block of the discovery table has a register at dword {address:#x}"))
+            UNKNOWN_REGISTER
+                .broken(format!("no block of the discovery table has a register at dword {address:#x}"))
         })
     }
 
@@ -131,7 +136,8 @@ impl Machine {
         let (low, high) = (self.registers.get(MM_INDEX), self.registers.get(MM_INDEX_HI));
         let offset = u64::from(high) << 31 | u64::from(low & !MM_APERTURE);
         if low & MM_APERTURE == 0 || offset % 4 != 0 || offset >= self.config.vram_size() {
-            return Err(BAD_SETTING.broken(format!("MM_INDEX {low:#x} and MM_INDEX_HI {high:#x} name no word of VRAM")));
+            return Err(BAD_SETTING
+                .broken(format!("MM_INDEX {low:#x} and MM_INDEX_HI {high:#x} name no word of VRAM")));
         }
         Ok(offset)
     }

@@ -123,7 +123,9 @@ impl Machine {
                 if psp.ring.is_none() {
                     return Err(BOOT_ORDER.broken("a PSP command is sent before the ring is created"));
                 } else if psp.handshake.is_some() {
-                    return Err(MISSING_POLL.broken("a PSP command is sent before the ring is reported ready"));
+                    return Err(
+                        MISSING_POLL.broken("a PSP command is sent before the ring is reported ready")
+                    );
                 }
                 psp.working = Some(Delay::new(&self.config));
                 self.check_upload_is_flushed()
@@ -156,7 +158,9 @@ impl Machine {
         self.blocks.psp.next_step = step + 1;
         self.verify(part, address, None).or_else(|complaint| match part {
             // Linux sends the table of patch levels to gfx11, and tinygrad the key database again.
-            Part::SecurityPatchLevels if !self.config.is_gfx12() => self.verify(Part::KeyDatabase, address, None),
+            Part::SecurityPatchLevels if !self.config.is_gfx12() => {
+                self.verify(Part::KeyDatabase, address, None)
+            }
             _ => Err(complaint),
         })
     }
@@ -170,7 +174,8 @@ impl Machine {
 
     /// Checks that `part` is at a virtual address: every byte of a made-up part, and the header of a real one.
     fn verify(&mut self, part: Part, address: u64, size: Option<u32>) -> Result<(), Complaint> {
-        let wrong = |why: &str| BAD_FIRMWARE.broken(format!("the image at {address:#x} is not {part:?}: {why}"));
+        let wrong =
+            |why: &str| BAD_FIRMWARE.broken(format!("the image at {address:#x} is not {part:?}: {why}"));
         if size.is_some_and(|size| size > LARGEST_IMAGE) {
             return Err(wrong("it is too large"));
         }
@@ -233,9 +238,11 @@ impl Machine {
     /// Counts a read of VRAM as a poll of the PSP's fence, and runs its commands when their time has come.
     pub fn poll_psp_ring(&mut self) -> Result<(), Complaint> {
         let psp = &mut self.blocks.psp;
-        let (Some(_), Some((ring, words))) = (psp.working.take_if(Delay::poll), psp.ring) else { return Ok(()) };
+        let (Some(_), Some((ring, words))) = (psp.working.take_if(Delay::poll), psp.ring) else {
+            return Ok(());
+        };
         let end = self.registers.get(MP0_C2PMSG_67) % words;
-        if end % FRAME_WORDS != 0 {
+        if !end.is_multiple_of(FRAME_WORDS) {
             return Err(BAD_COMMAND.broken(format!("the PSP's write pointer {end:#x} is inside a frame")));
         }
         let mut at = std::mem::replace(&mut psp.read_pointer, end) % words / FRAME_WORDS * FRAME_WORDS;
@@ -258,7 +265,8 @@ impl Machine {
         let argument = |index: usize| word_at(&command, 28 + 4 * index);
         let (address, size) = (join(argument(0), argument(1)), argument(2));
         let tmr_size = if self.config.traces { 0 } else { TMR_SIZE };
-        let early = |what: &str, needs: Part| BOOT_ORDER.broken(format!("the PSP needs {needs:?} before {what}"));
+        let early =
+            |what: &str, needs: Part| BOOT_ORDER.broken(format!("the PSP needs {needs:?} before {what}"));
         let parts = Part::of_blocks(self.config.chip);
         let psp = &self.blocks.psp;
         match word_at(&command, 8) {
@@ -267,23 +275,30 @@ impl Machine {
                 self.memory.write(place + RESPONSE_TMR_SIZE, &tmr_size.to_le_bytes());
                 self.blocks.psp.loaded.push(Part::TableOfContents);
             }
-            _ if !psp.has_loaded(Part::TableOfContents) => return Err(early("any other", Part::TableOfContents)),
+            _ if !psp.has_loaded(Part::TableOfContents) => {
+                return Err(early("any other", Part::TableOfContents));
+            }
             SETUP_TMR if !psp.has_loaded(Part::Smu) => return Err(early("the TMR", Part::Smu)),
             SETUP_TMR => {
                 let offset = self.in_frame_buffer("the TMR", address, size.into())?;
-                if size < tmr_size || offset % TMR_ALIGNMENT != 0 || join(argument(4), argument(5)) != offset {
-                    let detail = format!("the TMR needs {tmr_size:#x} bytes on a MiB boundary, by both its addresses");
+                if size < tmr_size || offset % TMR_ALIGNMENT != 0 || join(argument(4), argument(5)) != offset
+                {
+                    let detail =
+                        format!("the TMR needs {tmr_size:#x} bytes on a MiB boundary, by both its addresses");
                     return Err(BAD_COMMAND.broken(detail));
                 }
                 self.blocks.psp.tmr_ready = true;
             }
             LOAD_IP_FW => {
-                let unknown = || BAD_COMMAND.broken(format!("this chip has no firmware of type {:#x}", argument(3)));
+                let unknown =
+                    || BAD_COMMAND.broken(format!("this chip has no firmware of type {:#x}", argument(3)));
                 let part = parts.into_iter().find(|&part| part as u32 == argument(3)).ok_or_else(unknown)?;
                 if part != Part::Smu && !psp.tmr_ready && !self.config.is_gfx12() {
                     return Err(BOOT_ORDER.broken(format!("{part:?} is loaded before the TMR is set up")));
                 } else if psp.has_loaded(Part::RlcG) {
-                    return Err(BOOT_ORDER.broken(format!("{part:?} is loaded after RlcG, which must be last")));
+                    return Err(
+                        BOOT_ORDER.broken(format!("{part:?} is loaded after RlcG, which must be last"))
+                    );
                 }
                 self.verify(part, address, Some(size))?;
                 self.blocks.psp.loaded.push(part);

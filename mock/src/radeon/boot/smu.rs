@@ -32,7 +32,8 @@ const DEFAULT_WATTS: u32 = 220;
 const RESET_TIME: Duration = Duration::from_millis(500);
 
 /// The levels in MHz of the graphics, SoC, memory and fabric clocks.
-const CARD_LEVELS: [&[u32]; 4] = [&[500, 2620], &[417, 1371], &[96, 456, 772, 1258], &[601, 1000, 1600, 2000, 2301]];
+const CARD_LEVELS: [&[u32]; 4] =
+    [&[500, 2620], &[417, 1371], &[96, 456, 772, 1258], &[601, 1000, 1600, 2000, 2301]];
 const TRACED_LEVELS: &[u32] = &[500, 1000, 1500];
 
 #[derive(Default)]
@@ -71,17 +72,25 @@ impl Machine {
 
     pub(super) fn write_smu(&mut self, register: Reg, value: u32) -> Result<(), Complaint> {
         if let Some((message, ..)) = self.blocks.smu.message {
-            return Err(MISSING_POLL.broken(format!("{register:?} is written before SMU message {message:#x} is answered")));
+            return Err(MISSING_POLL
+                .broken(format!("{register:?} is written before SMU message {message:#x} is answered")));
         }
         match register {
             // Without firmware nobody answers, which is how a driver finds out.
-            MP1_C2PMSG_66 | MP1_C2PMSG_75 if !self.blocks.psp.has_loaded(Part::Smu) => match (register, value) {
-                (MP1_C2PMSG_66, GET_VERSION) => Ok(()),
-                _ => Err(BOOT_ORDER.broken(format!("the SMU is sent message {value:#x} before its firmware"))),
-            },
+            MP1_C2PMSG_66 | MP1_C2PMSG_75 if !self.blocks.psp.has_loaded(Part::Smu) => {
+                match (register, value) {
+                    (MP1_C2PMSG_66, GET_VERSION) => Ok(()),
+                    _ => {
+                        Err(BOOT_ORDER
+                            .broken(format!("the SMU is sent message {value:#x} before its firmware")))
+                    }
+                }
+            }
             MP1_C2PMSG_66 => {
-                self.registers.require("a message to the SMU", [(MP1_C2PMSG_90, u32::MAX, 0), (MP1_C2PMSG_82, 0, 0)])?;
-                self.blocks.smu.message = Some((value, self.registers.get(MP1_C2PMSG_82), Delay::new(&self.config)));
+                self.registers
+                    .require("a message to the SMU", [(MP1_C2PMSG_90, u32::MAX, 0), (MP1_C2PMSG_82, 0, 0)])?;
+                self.blocks.smu.message =
+                    Some((value, self.registers.get(MP1_C2PMSG_82), Delay::new(&self.config)));
                 Ok(())
             }
             MP1_C2PMSG_75 if value == MODE_1_RESET => self.reset_in_mode_1(),
@@ -93,9 +102,11 @@ impl Machine {
     fn answer(&mut self, message: u32, argument: u32) -> Result<u32, Complaint> {
         let smu = &mut self.blocks.smu;
         let early = |needs: &str| BOOT_ORDER.broken(format!("SMU message {message:#x} comes before {needs}"));
-        let refused = || BAD_COMMAND.broken(format!("the SMU refuses message {message:#x} with {argument:#x}"));
+        let refused =
+            || BAD_COMMAND.broken(format!("the SMU refuses message {message:#x} with {argument:#x}"));
         let (clock, index) = (argument as usize >> 16, argument & 0xFFFF);
-        let levels = CARD_LEVELS.get(clock).map(|&levels| if self.config.traces { TRACED_LEVELS } else { levels });
+        let levels =
+            CARD_LEVELS.get(clock).map(|&levels| if self.config.traces { TRACED_LEVELS } else { levels });
         match message {
             GET_VERSION => return Ok(VERSION),
             SET_TABLE_ADDRESS_HIGH => smu.table_high = Some(argument),
@@ -110,7 +121,11 @@ impl Machine {
             GET_CLOCK_LEVEL => {
                 let levels = levels.ok_or_else(refused)?;
                 let flag = if levels.len() == 2 { FINE_GRAINED } else { 0 };
-                let reply = if index == LEVEL_COUNT { Some(levels.len() as u32) } else { levels.get(index as usize).copied() };
+                let reply = if index == LEVEL_COUNT {
+                    Some(levels.len() as u32)
+                } else {
+                    levels.get(index as usize).copied()
+                };
                 return Ok(reply.ok_or_else(refused)? | flag);
             }
             SET_SOFT_MINIMUM | SET_SOFT_MAXIMUM if levels.is_some() => {}

@@ -48,14 +48,19 @@ impl Machine {
 
     /// The 8051 sends a 64-bit store as two transactions, and the GPU acts on the second.
     fn write_doorbell_half(&mut self, offset: u64, word: u32) -> Result<(), Complaint> {
-        if offset % 8 == 0 {
+        if offset.is_multiple_of(8) {
             self.check_no_half_doorbell();
             self.bridge.half_doorbell = Some((offset, word));
             return Ok(());
         }
         match self.bridge.half_doorbell.take() {
-            Some((first, low)) if first + 4 == offset => self.ring(first, u64::from(word) << 32 | u64::from(low)),
-            _ => Err(HALF_DOORBELL.broken(format!("only the high half of doorbell {:#x} is written", offset - 4))),
+            Some((first, low)) if first + 4 == offset => {
+                self.ring(first, u64::from(word) << 32 | u64::from(low))
+            }
+            _ => {
+                Err(HALF_DOORBELL
+                    .broken(format!("only the high half of doorbell {:#x} is written", offset - 4)))
+            }
         }
     }
 

@@ -49,8 +49,6 @@ enum Armed {
         since: u64,
         triggered: bool,
     },
-    /// The host gave up on a download, whose trigger may still come.
-    Abandoned,
 }
 
 /// How much the host knows about its last upload.
@@ -72,6 +70,8 @@ pub struct Dma {
     in_flight: VecDeque<(u64, Vec<u8>)>,
     /// The old low byte of the last fence, which a read of several bytes may still catch.
     torn: Option<(u64, u8)>,
+    /// The armed download has timed out, so the host may have given up on it.
+    pub overdue: bool,
     /// Whether an upload has come since the host last flushed HDP.
     pub unflushed: bool,
     /// The numbers of the transfers that last moved data in each direction.
@@ -85,18 +85,14 @@ impl Dma {
         self.knowledge = Knowledge::Landed;
     }
 
-    pub(super) fn awaited_trigger(&self) -> Option<Range<u64>> {
+    pub fn awaited_trigger(&self) -> Option<Range<u64>> {
         matches!(self.armed, Armed::Download { triggered: false, .. }).then_some(TRIGGER)
-    }
-
-    /// Gives up on a download that is still not triggered, and says whether there was one.
-    pub fn abandon_untriggered(&mut self) -> bool {
-        self.awaited_trigger().map(|_| self.armed = Armed::Abandoned).is_some()
     }
 
     /// Streams and DMA share the bulk endpoints.
     pub(super) fn check_endpoint_is_free(&self, to_host: bool) -> Result<(), Complaint> {
         match (&self.armed, to_host) {
+            (Armed::Download { .. }, true) if self.overdue => Ok(()),
             (Armed::Download { .. }, true) | (Armed::Upload(_), false) => {
                 Err(BRIDGE_PROTOCOL.broken("a stream starts on the endpoint for which DMA is armed"))
             }
@@ -147,17 +143,20 @@ impl Machine {
             return Err(BRIDGE_PROTOCOL.broken(detail));
         }
         let dma = &mut self.bridge.dma;
+        dma.overdue = false;
         if value & TO_HOST == 0 {
             dma.armed = Armed::Upload(start..start + len);
             return Ok(());
         }
-        dma.armed = Armed::Download { range: start..start + len, since: self.counts.transfers, triggered: false };
+        dma.armed =
+            Armed::Download { range: start..start + len, since: self.counts.transfers, triggered: false };
         let missing = match dma.knowledge {
             Knowledge::Landed => return Ok(()),
             Knowledge::Sent(_) => "the GPU has not read its last sector",
             Knowledge::Seen(_) => "the host has read no fence that was written after it",
         };
-        Err(EARLY_TURN.broken(format!("a download is armed while the last upload may not have landed: {missing}")))
+        Err(EARLY_TURN
+            .broken(format!("a download is armed while the last upload may not have landed: {missing}")))
     }
 
     pub(super) fn upload(&mut self, bytes: &[u8]) -> Result<(), Complaint> {
@@ -260,7 +259,6 @@ impl Machine {
             _ if *range != TRIGGER => {
                 Err(BRIDGE_WINDOW.broken(format!("the GPU writes {address:#x}, which may disturb DMA")))
             }
-            Armed::Abandoned => Ok(()),
             Armed::Download { since, triggered: triggered @ false, .. } => {
                 *triggered = true;
                 (cause > *since).then_some(()).ok_or_else(|| {

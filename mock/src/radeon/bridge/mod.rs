@@ -44,7 +44,7 @@ const STREAM_WRITE_SPEED: f64 = 3.6e6;
 const STREAM_READ_SPEED: f64 = 1.8e6;
 
 /// What a transfer may be waiting for the GPU to write, as physical addresses.
-pub(super) enum Wait {
+pub enum Wait {
     Poll(Range<u64>),
     Trigger(Range<u64>),
 }
@@ -80,7 +80,7 @@ impl Request {
 }
 
 #[derive(Default)]
-pub(super) struct Bridge {
+pub struct Bridge {
     pub unplugged: bool,
     pub stalled: bool,
     pub dma: Dma,
@@ -106,7 +106,7 @@ impl Bridge {
 }
 
 /// Control requests overtake bulk transfers, so none that changes their course may be queued behind one.
-pub(super) fn check_batch(transfers: &[Transfer<'_>]) -> Result<(), Complaint> {
+pub fn check_batch(transfers: &[Transfer<'_>]) -> Result<(), Complaint> {
     let is_bulk = |transfer: &&Transfer<'_>| matches!(transfer, Transfer::BulkOut(_) | Transfer::BulkIn(_));
     let mut behind = transfers.iter().enumerate().skip_while(|(_, transfer)| !is_bulk(transfer));
     behind.try_for_each(|(position, transfer)| {
@@ -115,7 +115,9 @@ pub(super) fn check_batch(transfers: &[Transfer<'_>]) -> Result<(), Complaint> {
             Transfer::ControlOut { request: ARM, .. } => (F2_BEHIND_BULK, "F2"),
             _ => return Ok(()),
         };
-        Err(rule.broken(format!("transfer {position} of a batch is an {name} behind an unfinished bulk transfer")))
+        Err(rule.broken(format!(
+            "transfer {position} of a batch is an {name} behind an unfinished bulk transfer"
+        )))
     })
 }
 
@@ -128,18 +130,25 @@ impl Machine {
         match (transfer, self.bridge.stream) {
             (Transfer::ControlOut { request: PCIE, value, index, data }, _) => {
                 let request = Request::parse(*value, *index, data).ok()?;
-                (request.mode == 0 && MEMORY_READ.contains(&request.kind)).then(|| vram(request.address, 4))?
+                (request.mode == 0 && MEMORY_READ.contains(&request.kind))
+                    .then(|| vram(request.address, 4))?
             }
             (Transfer::ControlIn { request: PEEK, value, data, .. }, _) => {
                 dma::window_of(*value, data.len()).map(Wait::Poll)
             }
-            (Transfer::BulkIn(data), Some(Stream { address, to_host: true, .. })) => vram(address, data.len()),
+            (Transfer::BulkIn(data), Some(Stream { address, to_host: true, .. })) => {
+                vram(address, data.len())
+            }
             (Transfer::BulkIn(_), _) => self.bridge.dma.awaited_trigger().map(Wait::Trigger),
             _ => None,
         }
     }
 
-    pub(super) fn transfer(&mut self, transfer: &mut Transfer<'_>, timeout: Duration) -> Result<(), Complaint> {
+    pub(super) fn transfer(
+        &mut self,
+        transfer: &mut Transfer<'_>,
+        timeout: Duration,
+    ) -> Result<(), Complaint> {
         match transfer {
             Transfer::ControlOut { request, value, index, data } => match *request {
                 PCIE => self.pcie_request(Request::parse(*value, *index, data)?),
@@ -175,7 +184,8 @@ impl Machine {
                 data.copy_from_slice(&self.bridge.completion.take().ok_or_else(missing)?);
             }
             (SUPPLY, 4) => {
-                let (millivolts, milliamps) = if self.config.unpowered { (120u16, 0u16) } else { (12_000, 1500) };
+                let (millivolts, milliamps) =
+                    if self.config.unpowered { (120u16, 0u16) } else { (12_000, 1500) };
                 data.copy_from_slice([millivolts, milliamps].map(u16::to_le_bytes).as_flattened());
             }
             (PEEK | PCIE | SUPPLY, len) => {
@@ -237,11 +247,17 @@ impl Machine {
     }
 
     /// If a stream runs in this direction, takes `len` bytes off it and returns their address.
-    fn continue_stream(&mut self, to_host: bool, len: usize, timeout: Duration) -> Result<Option<u64>, Complaint> {
-        let Some(Stream { address, remaining, .. }) = self.bridge.stream.take_if(|it| it.to_host == to_host) else {
+    fn continue_stream(
+        &mut self,
+        to_host: bool,
+        len: usize,
+        timeout: Duration,
+    ) -> Result<Option<u64>, Complaint> {
+        let Some(Stream { address, remaining, .. }) = self.bridge.stream.take_if(|it| it.to_host == to_host)
+        else {
             return Ok(None);
         };
-        if len > remaining || len % 4 != 0 {
+        if len > remaining || !len.is_multiple_of(4) {
             let detail = format!("a bulk transfer has {len} bytes, where the stream has {remaining} left");
             return Err(BRIDGE_PROTOCOL.broken(detail));
         }

@@ -161,7 +161,8 @@ impl Tree {
 
     /// Finds the BAR that holds `len` bytes from `address`, and their offset in it.
     pub fn route(&self, address: u64, len: usize) -> Result<(Bar, u64), Complaint> {
-        let lost = |why: String| PCIE_ROUTING.broken(format!("{len} bytes at {address:#x} reach nothing: {why}"));
+        let lost =
+            |why: String| PCIE_ROUTING.broken(format!("{len} bytes at {address:#x} reach nothing: {why}"));
         if let Some(bus) = self.first_without(COMMAND_MEMORY) {
             return Err(lost(format!("the device on bus {bus} does not decode memory")));
         }
@@ -170,7 +171,8 @@ impl Tree {
         }
         let mut claims = [Bar::Vram, Bar::Doorbells, Bar::Registers].into_iter().filter_map(|bar| {
             let (start, size) = self.functions[PORTS].bar(bar);
-            let offset = address.checked_sub(start).filter(|offset| offset.saturating_add(len as u64) <= size)?;
+            let offset =
+                address.checked_sub(start).filter(|offset| offset.saturating_add(len as u64) <= size)?;
             Some((bar, offset))
         });
         match (claims.next(), claims.next()) {
@@ -187,7 +189,8 @@ impl Tree {
     /// Fails unless the GPU's own transactions reach the bridge.
     pub fn check_way_up(&self) -> Result<(), Complaint> {
         self.first_without(COMMAND_MASTER).map_or(Ok(()), |bus| {
-            Err(PCIE_ROUTING.broken(format!("the GPU reaches for the bridge, but bus {bus} has no bus master")))
+            Err(PCIE_ROUTING
+                .broken(format!("the GPU reaches for the bridge, but bus {bus} has no bus master")))
         })
     }
 

@@ -53,7 +53,9 @@ impl Bytes {
 
     /// The parts of `range` in those pages in which this set has anything.
     fn near(&self, range: &Range<u64>) -> impl Iterator<Item = (u64, ByteSet)> {
-        self.0.range(range.start / PAGE..range.end.div_ceil(PAGE)).map(|(&page, _)| (page, part_of(range, page)))
+        self.0
+            .range(range.start / PAGE..range.end.div_ceil(PAGE))
+            .map(|(&page, _)| (page, part_of(range, page)))
     }
 
     fn first_in(&self, range: &Range<u64>) -> Option<u64> {
@@ -201,7 +203,8 @@ impl Caches {
 
     pub fn check_written_back(&self, reader: &str, range: &Range<u64>) -> Result<(), Complaint> {
         self.dirty.first_in(range).map_or(Ok(()), |address| {
-            let detail = format!("{reader} reads VRAM at {address:#x}, whose last write is still in L2 (GL2_WB)");
+            let detail =
+                format!("{reader} reads VRAM at {address:#x}, whose last write is still in L2 (GL2_WB)");
             Err(MISSING_WRITEBACK.broken(detail))
         })
     }
@@ -213,7 +216,9 @@ impl Caches {
         self.check_hdp_flushed("the page-table walker", &entry)?;
         let (rule, why) = match (tlb.changed.first_in(&entry), tlb.unacknowledged.first_in(&entry)) {
             (None, None) => return Ok(()),
-            (Some(_), _) => (STALE_TLB, "changed after its last invalidation, or was not flushed from HDP before"),
+            (Some(_), _) => {
+                (STALE_TLB, "changed after its last invalidation, or was not flushed from HDP before")
+            }
             (None, Some(_)) => (MISSING_POLL, "changed, and nobody has waited for the invalidation"),
         };
         Err(rule.broken(format!("the {hub:?} hub uses the page-table entry at {address:#x}, which {why}")))
@@ -221,7 +226,8 @@ impl Caches {
 }
 
 fn unflushed(reader: &str, address: u64) -> Complaint {
-    MISSING_HDP_FLUSH.broken(format!("{reader} reads VRAM at {address:#x}, which the host wrote after the last flush"))
+    MISSING_HDP_FLUSH
+        .broken(format!("{reader} reads VRAM at {address:#x}, which the host wrote after the last flush"))
 }
 
 fn stale(level: usize, address: u64) -> Complaint {

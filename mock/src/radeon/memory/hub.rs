@@ -107,7 +107,8 @@ impl Machine {
         let (base, size) = (self.config.frame_buffer_base(), self.config.vram_size());
         address.checked_sub(base).filter(|offset| offset.saturating_add(len) <= size).ok_or_else(|| {
             let end = base + size;
-            BAD_SETTING.broken(format!("{user} is at {address:#x}, outside the frame buffer {base:#x}..{end:#x}"))
+            BAD_SETTING
+                .broken(format!("{user} is at {address:#x}, outside the frame buffer {base:#x}..{end:#x}"))
         })
     }
 
@@ -132,7 +133,8 @@ impl Machine {
             if span.range.start >= SYSTEM {
                 self.check_bridge_access(&span.range)?;
             } else if span.range.end > self.config.vram_size() {
-                let detail = format!("{address:#x} is mapped to {:#x}, which is beyond VRAM", span.range.start);
+                let detail =
+                    format!("{address:#x} is mapped to {:#x}, which is beyond VRAM", span.range.start);
                 return Err(BAD_PAGE_TABLE.broken(detail));
             }
             spans.push(span);
@@ -153,7 +155,8 @@ impl Machine {
         if self.registers.written((hub, VM_CONTEXT0_CNTL)).is_none() {
             return Err(BOOT_ORDER.broken(format!("{user} is needed before it is set up")));
         }
-        self.registers.require(user, SETTINGS.map(|(register, mask, value)| ((hub, register), mask, value)))?;
+        self.registers
+            .require(user, SETTINGS.map(|(register, mask, value)| ((hub, register), mask, value)))?;
         let pair = |low, high| self.registers.pair(user, (hub, low), (hub, high));
         let aperture = pair(MC_VM_SYSTEM_APERTURE_LOW_ADDR, MC_VM_SYSTEM_APERTURE_HIGH_ADDR)?;
         let aperture = (aperture & 0x3FFF_FFFF) << 18..((aperture >> 32) + 1) << 18;
@@ -166,11 +169,22 @@ impl Machine {
     }
 
     /// Returns the physical addresses from that of `address` to the end of its page.
-    fn walk(&mut self, hub: Hub, context: &Context, address: u64, permission: Permission) -> Result<Span, Complaint> {
-        let fault = |why: &str| PAGE_FAULT.broken(format!("{permission:?} access to {address:#x} faults: {why}"));
+    fn walk(
+        &mut self,
+        hub: Hub,
+        context: &Context,
+        address: u64,
+        permission: Permission,
+    ) -> Result<Span, Complaint> {
+        let fault =
+            |why: &str| PAGE_FAULT.broken(format!("{permission:?} access to {address:#x} faults: {why}"));
         if context.aperture.contains(&address) {
             let base = self.config.frame_buffer_base();
-            return Ok(Span { range: address - base..context.aperture.end - base, cached: false, writable: true });
+            return Ok(Span {
+                range: address - base..context.aperture.end - base,
+                cached: false,
+                writable: true,
+            });
         } else if !context.addresses.contains(&address) {
             return Err(fault("it is outside the range of the page tables"));
         }
@@ -219,7 +233,8 @@ impl Machine {
         let position = relative / size % entries;
         [0, entries - 1].into_iter().all(|other| {
             let neighbour = u64::from_le_bytes(self.memory.load(place - position * 8 + other * 8));
-            neighbour & VALID != 0 && (neighbour & ADDRESS) + position * size == (entry & ADDRESS) + other * size
+            neighbour & VALID != 0
+                && (neighbour & ADDRESS) + position * size == (entry & ADDRESS) + other * size
         })
     }
 }

@@ -161,10 +161,11 @@ impl Machine {
         let mut done = 0;
         for from in self.spans(engine, source, len, Permission::Read)? {
             let caches = &self.memory.caches;
-            let visible = caches.check_hdp_flushed(&engine.to_string(), &from.range).and_then(|()| match through_l2 {
-                true => caches.check_l2_is_fresh(&from.range),
-                false => caches.check_written_back("SDMA", &from.range),
-            });
+            let visible =
+                caches.check_hdp_flushed(&engine.to_string(), &from.range).and_then(|()| match through_l2 {
+                    true => caches.check_l2_is_fresh(&from.range),
+                    false => caches.check_written_back("SDMA", &from.range),
+                });
             self.note(visible.and_then(|()| self.bridge.dma.check_landed(&from.range)));
             self.bridge.dma.gpu_read(&from.range);
             let Range { mut start, end } = from.range;

@@ -157,7 +157,9 @@ impl Machine {
         let pipe = &queue.pipe;
         let from_zero = initiator & START_AT_ZERO != 0 || pipe.get(START_X, "START_X")? == [0; 3];
         if initiator & !(START_AT_ZERO | HARMLESS) != WAVE32_SHADER || !from_zero {
-            let detail = format!("the initiator {initiator:#x} asks for something else than whole wave32 groups from 0");
+            let detail = format!(
+                "the initiator {initiator:#x} asks for something else than whole wave32 groups from 0"
+            );
             return Err(BAD_DISPATCH.broken(detail));
         }
         let [low, high] = pipe.get(PGM_LO, "PGM_LO")?;
@@ -169,7 +171,10 @@ impl Machine {
         }
         let scratch = match rsrc2 & SCRATCH_ENABLED {
             0 => None,
-            _ => Some((pipe.get(SCRATCH_BASE_LO, "DISPATCH_SCRATCH_BASE")?, pipe.get(TMPRING_SIZE, "TMPRING_SIZE")?)),
+            _ => Some((
+                pipe.get(SCRATCH_BASE_LO, "DISPATCH_SCRATCH_BASE")?,
+                pipe.get(TMPRING_SIZE, "TMPRING_SIZE")?,
+            )),
         };
         let dispatch = Dispatch {
             generation: if self.config.is_gfx12() { Generation::Rdna4 } else { Generation::Rdna3 },
@@ -192,7 +197,8 @@ impl Machine {
 
     /// The emulator keeps scratch to itself, so this checks that the memory which hardware would use is mapped.
     fn check_scratch(&mut self, base: u64, tmpring_size: u32) -> Result<(), Complaint> {
-        let waves = u64::from(tmpring_size & 0xFFF) * u64::from(shader_engines(self.config.chip, self.config.traces));
+        let waves =
+            u64::from(tmpring_size & 0xFFF) * u64::from(shader_engines(self.config.chip, self.config.traces));
         match waves * u64::from(tmpring_size >> 12 & 0x3_FFFF) * SCRATCH_UNIT {
             0 => Err(BAD_DISPATCH.broken("a kernel uses scratch, but COMPUTE_TMPRING_SIZE gives it none")),
             size => self.spans(Compute, base, size, Permission::Write).map(drop),
@@ -252,7 +258,9 @@ impl Machine {
             if *address == entry - entry % PAGE
                 && let Some(code) = used.read.runs().find(|run| run.contains(&((entry % PAGE) as usize)))
             {
-                outcome = outcome.and(caches.kernel_fetched(&(range.start + code.start as u64..range.start + code.end as u64)));
+                outcome = outcome.and(
+                    caches.kernel_fetched(&(range.start + code.start as u64..range.start + code.end as u64)),
+                );
             }
             if used.written.runs().next().is_some() {
                 caches.kernel_wrote(range.start / PAGE, &used.written, *cached);

@@ -143,7 +143,9 @@ fn malformed(engine: Engine, packet: &[u32], why: &str) -> Complaint {
 impl Machine {
     pub fn ring(&mut self, doorbell: u64, value: u64) -> Result<(), Complaint> {
         self.counts.doorbells += 1;
-        let listens = |engine: &Engine| self.queues.0[*engine as usize].as_ref().is_some_and(|it| it.ring.doorbell == doorbell);
+        let listens = |engine: &Engine| {
+            self.queues.0[*engine as usize].as_ref().is_some_and(|it| it.ring.doorbell == doorbell)
+        };
         let lost = || LOST_DOORBELL.broken(format!("no active queue listens to doorbell {doorbell:#x}"));
         let engine = ENGINES.into_iter().find(listens).ok_or_else(lost)?;
         if engine == Engine::Compute {
@@ -151,16 +153,20 @@ impl Machine {
             self.note(outcome);
         }
         let queue = self.queues.get(engine);
-        let (read, write, size, pointer) = (queue.read, queue.write, queue.ring.words, queue.ring.write_pointer);
+        let (read, write, size, pointer) =
+            (queue.read, queue.write, queue.ring.words, queue.ring.write_pointer);
         let mut in_memory = 0u64;
         self.fetch(engine, pointer, in_memory.as_mut_bytes())?;
         if in_memory != value {
-            let detail = format!("{engine} is rung with {value:#x}, but its write pointer in memory is {in_memory:#x}");
+            let detail = format!(
+                "{engine} is rung with {value:#x}, but its write pointer in memory is {in_memory:#x}"
+            );
             self.complaints.record(STALE_WRITE_POINTER.broken(detail));
         }
         let (end, scale) = (value / engine.pointer_scale(), engine.pointer_scale());
-        if end < write || value % scale != 0 {
-            let detail = format!("the write pointer of {engine} goes from {:#x} to {value:#x}", write * scale);
+        if end < write || !value.is_multiple_of(scale) {
+            let detail =
+                format!("the write pointer of {engine} goes from {:#x} to {value:#x}", write * scale);
             return Err(STALE_WRITE_POINTER.broken(detail));
         } else if end - read > size {
             let detail = format!("{engine} has {} words to run, in a ring of {size}", end - read);
@@ -236,7 +242,8 @@ impl Machine {
         if engine == Engine::Copy && position % size + packet.len() as u64 > size {
             return Err(malformed(engine, &packet, "it crosses the end of the ring"));
         } else if self.read_ring(engine, position, packet.len())? != packet {
-            let detail = format!("word {:#x} in the ring of {engine} was overwritten before it ran", position % size);
+            let detail =
+                format!("word {:#x} in the ring of {engine} was overwritten before it ran", position % size);
             return Err(RING_OVERRUN.broken(detail));
         }
         if let Some(address) = report {
@@ -254,12 +261,21 @@ impl Machine {
     }
 
     /// Compares a word of memory with `reference`. Both engines number their comparisons alike.
-    fn poll(&mut self, engine: Engine, address: u64, function: u32, reference: u32, mask: u32) -> Result<Progress, Complaint> {
+    fn poll(
+        &mut self,
+        engine: Engine,
+        address: u64,
+        function: u32,
+        reference: u32,
+        mask: u32,
+    ) -> Result<Progress, Complaint> {
         let range = self.spans(engine, address & !3, 4, Permission::Read)?.remove(0).range;
         loop {
             let value = u32::from_le_bytes(self.memory.load(range.start)) & mask;
             let [less, equal] = [value < reference, value == reference];
-            if [true, less, less || equal, equal, !equal, !less, !less && !equal, false][function as usize & 7] {
+            if [true, less, less || equal, equal, !equal, !less, !less && !equal, false]
+                [function as usize & 7]
+            {
                 break;
             } else if !self.land_next(&range) {
                 return Ok(Progress::Blocked);
@@ -270,8 +286,12 @@ impl Machine {
             dma.gpu_read(&range);
         }
         queue.cause = queue.cause.max(self.memory.cause_of(range.start));
-        if SRAM.contains(&range.start) && queue.submitted < dma.last_download && dma.last_download < dma.last_upload {
-            let detail = format!("{engine} has polled {address:#x} for this upload since before the last download");
+        if SRAM.contains(&range.start)
+            && queue.submitted < dma.last_download
+            && dma.last_download < dma.last_upload
+        {
+            let detail =
+                format!("{engine} has polled {address:#x} for this upload since before the last download");
             self.complaints.record(LEFT_POLLING.broken(detail));
         }
         Ok(Progress::Done)
@@ -280,7 +300,8 @@ impl Machine {
     pub fn check_no_queue_polls(&mut self) {
         for (engine, queue) in ENGINES.iter().zip(&self.queues.0) {
             if let Some(packet) = queue.as_ref().and_then(|queue| queue.waiting.as_ref()) {
-                let detail = format!("{engine} is left in the wait {packet:x?}, which no submitted work satisfies");
+                let detail =
+                    format!("{engine} is left in the wait {packet:x?}, which no submitted work satisfies");
                 self.complaints.record(LEFT_POLLING.broken(detail));
             }
         }

@@ -34,11 +34,16 @@ const DMA_SYNC: u32 = 1 << 31;
 const GCR_RANGES: u32 = 0b10 | 0b11 << 2 | 0b11 << 11;
 
 /// The bits of RELEASE_MEM that stand for those of `GCR_CNTL`.
-const RELEASE_BITS: [(u32, Gcr); 4] = [(14, Gcr::GLV_INV), (15, Gcr::GL1_INV), (20, Gcr::GL2_INV), (21, Gcr::GL2_WB)];
+const RELEASE_BITS: [(u32, Gcr); 4] =
+    [(14, Gcr::GLV_INV), (15, Gcr::GL1_INV), (20, Gcr::GL2_INV), (21, Gcr::GL2_WB)];
 
 pub(super) fn length(header: u32) -> Option<usize> {
     let count = header >> 16 & 0x3FFF;
-    (header >> 30 == 3).then_some(if count == NO_BODY && (header >> 8) as u8 == NOP { 1 } else { count as usize + 2 })
+    (header >> 30 == 3).then_some(if count == NO_BODY && (header >> 8) as u8 == NOP {
+        1
+    } else {
+        count as usize + 2
+    })
 }
 
 impl Machine {
@@ -66,7 +71,7 @@ impl Machine {
                 };
                 if !END_OF_PIPE.contains(&(event & 0xF3F)) {
                     return refuse("its event is not one at the end of the pipe");
-                } else if !data.is_empty() && low as usize % data.len() != 0 {
+                } else if !data.is_empty() && !(low as usize).is_multiple_of(data.len()) {
                     return refuse("its address is not aligned to its data");
                 }
                 self.release(event, join(low, high), &data)?;
@@ -79,16 +84,22 @@ impl Machine {
                     }
                     return Ok(progress);
                 }
-                0b0100 if [low, high] == HDP_HANDSHAKE && reference & mask != 0 => self.memory.caches.flush_hdp(),
+                0b0100 if [low, high] == HDP_HANDSHAKE && reference & mask != 0 => {
+                    self.memory.caches.flush_hdp()
+                }
                 _ => return refuse("it neither polls an aligned word of memory nor flushes HDP"),
             },
-            (WRITE_DATA, [control, low, high, data @ ..]) if matches!(control >> 8 & 0x10F, 2 | 5) && low % 4 == 0 => {
+            (WRITE_DATA, [control, low, high, data @ ..])
+                if matches!(control >> 8 & 0x10F, 2 | 5) && low % 4 == 0 =>
+            {
                 self.report(Compute, join(*low, *high), data.as_bytes())?;
             }
             (DMA_DATA, &[control, source_low, source_high, low, high, command]) => {
                 let (destination, len) = (join(low, high), u64::from(command & 0x3FF_FFFF));
                 match (control >> 29 & 3, control >> 20 & 3) {
-                    _ if control & DMA_SYNC == 0 => return refuse("without CP_SYNC later packets overtake it"),
+                    _ if control & DMA_SYNC == 0 => {
+                        return refuse("without CP_SYNC later packets overtake it");
+                    }
                     (3, 3) => self.copy(Compute, (join(source_low, source_high), destination, len), true)?,
                     (2, 3) if (destination | len) % 4 == 0 => {
                         self.fill(Compute, (destination, len), source_low.to_le_bytes(), true)?;
@@ -112,7 +123,8 @@ impl Machine {
         // The event waits for the end of the pipe in the queue's EOP buffer.
         let buffer = self.registers.pair("RELEASE_MEM", CP_HQD_EOP_BASE_ADDR, CP_HQD_EOP_BASE_ADDR_HI)? << 8;
         self.spans(Compute, buffer, 8 << (self.registers.get(CP_HQD_EOP_CONTROL) & 0xF), Permission::Write)?;
-        let gcr = RELEASE_BITS.into_iter().filter(|(bit, _)| event >> bit & 1 != 0).map(|(_, gcr)| gcr).collect();
+        let gcr =
+            RELEASE_BITS.into_iter().filter(|(bit, _)| event >> bit & 1 != 0).map(|(_, gcr)| gcr).collect();
         self.memory.caches.maintain(gcr);
         if !data.is_empty() {
             self.queues.get(Compute).pipe.released(address, self.counts.transfers);

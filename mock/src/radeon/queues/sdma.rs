@@ -48,7 +48,8 @@ impl Machine {
         match (header as u16, &packet[1..]) {
             (NOP | TRAP, _) => {}
             (COPY_LINEAR, &[count, 0, source_low, source_high, low, high]) if count <= COUNT => {
-                let (source, destination, len) = (join(source_low, source_high), join(low, high), u64::from(count) + 1);
+                let (source, destination, len) =
+                    (join(source_low, source_high), join(low, high), u64::from(count) + 1);
                 let range = |start: u64| start..start.saturating_add(len);
                 if source != destination && overlap(&range(source), &range(destination)) {
                     return refuse("its source and destination overlap");
@@ -69,7 +70,9 @@ impl Machine {
             (GET_GLOBAL_TIMESTAMP, &[low, high]) if low % 8 == 0 => {
                 self.report(Copy, join(low, high), self.timestamp().as_bytes())?;
             }
-            (POLL_REGMEM, &[low, high, reference, mask, timing]) if header & POLLS_MEMORY != 0 && low % 4 == 0 => {
+            (POLL_REGMEM, &[low, high, reference, mask, timing])
+                if header & POLLS_MEMORY != 0 && low % 4 == 0 =>
+            {
                 if timing >> 16 & 0xFFF != RETRY_FOR_EVER {
                     return refuse("it gives up after a number of retries");
                 }
@@ -80,12 +83,16 @@ impl Machine {
             {
                 self.memory.caches.flush_hdp();
             }
-            (GCR_REQUEST, &[_, control, ..]) => self.memory.caches.maintain(Gcr::from_bits_truncate(control >> 16)),
+            (GCR_REQUEST, &[_, control, ..]) => {
+                self.memory.caches.maintain(Gcr::from_bits_truncate(control >> 16))
+            }
             (INDIRECT, &[low, high, count, ..]) => {
                 self.registers.require("an SDMA indirect buffer", [(SDMA0_QUEUE0_IB_CNTL, 1, 1)])?;
                 let queue = self.queues.get(Copy);
-                if !queue.indirect.is_empty() || queue.read % 8 != 0 || low % 32 != 0 {
-                    return refuse("it must be in the ring, end on a multiple of 8 words, and name a multiple of 32");
+                if !queue.indirect.is_empty() || !queue.read.is_multiple_of(8) || low % 32 != 0 {
+                    return refuse(
+                        "it must be in the ring, end on a multiple of 8 words, and name a multiple of 32",
+                    );
                 }
                 self.enter_indirect(Copy, join(low, high), count & 0xF_FFFF)?;
             }
