@@ -41,6 +41,8 @@ pub(crate) fn open(spec: Spec<'_>) -> Result<(String, Box<dyn Backend>)> {
         ("auto", "") => return open(spec.renamed(&best()?)),
         #[cfg(feature = "amd")]
         ("amd", _) => super::amd::open(spec)?,
+        #[cfg(feature = "mock")]
+        ("mock", "gfx1100" | "gfx1200" | "gfx1201") => super::amd::open_mock(spec)?,
         (kind, unit) if KINDS.contains(&kind) || (kind == "mock" && MOCKS.contains(&unit)) => {
             return Err(Error::Unavailable { device: name, reason: not_built(kind) });
         }

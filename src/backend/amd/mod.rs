@@ -16,6 +16,8 @@ use hcq_amdgpu::queue::{Batch, BatchBuilder, Command, Library, Program, Queues};
 use parking_lot::{Mutex, MutexGuard};
 
 use self::memory::{Memory, address, fetch, host_side};
+#[cfg(feature = "mock")]
+pub(crate) use self::open::open_mock;
 #[cfg(feature = "amd")]
 pub(crate) use self::open::{list, open};
 use super::{Argument, Backend, Engine, Handle, Mark, Op, Placement, Region, Reuse, Submission};

@@ -123,3 +123,11 @@ pub(crate) fn list() -> Vec<crate::Listing> {
         Err(cause) => vec![listing("amd".into(), Err(cause))],
     }
 }
+
+/// Opens `mock:gfx*`. Options that are not the driver's go to the mock.
+#[cfg(feature = "mock")]
+pub(crate) fn open_mock(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
+    let options = Options::take(&mut spec)?;
+    let radeon = hcq_mock::radeon::Radeon::new(&spec.into_rest()).map_err(|cause| invalid!("{cause}"))?;
+    options.start(Box::new(radeon.connect()), &radeon.firmware())
+}
