@@ -7,6 +7,7 @@ mod helper;
 mod machine;
 mod mesa;
 mod programs;
+mod rebuild;
 mod recorded;
 
 use std::env;
@@ -40,6 +41,7 @@ fn main() -> ExitCode {
         programs::indices_count_components,
         programs::images_convert_and_have_a_zero_border,
         programs::arguments_are_found_where_mesa_moved_them,
+        rebuild::the_test_kernels_are_what_their_source_compiles_to,
         recorded::all_twenty_give_their_expected_results,
     ])
 }
