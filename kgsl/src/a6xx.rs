@@ -173,6 +173,8 @@ pub mod a630 {
     pub const THREADS_PER_CORE: u32 = 128 * 16;
     /// The instruction cache, in blocks of code.
     pub const INSTRUCTION_CACHE: u32 = 64;
+    /// The deepest branch stack with which all 16 waves of a core still fit.
+    pub const FREE_BRANCH_STACK: u32 = 8;
     /// What Mesa writes to `TPL1_DBG_ECO_CNTL`. Its bits are not documented.
     pub const TPL1_DBG_ECO: u32 = 0x0010_8000;
 }

@@ -28,8 +28,8 @@ const TYPICAL_WORDS: usize = 64;
 pub enum Command<'a, A = std::array::IntoIter<u64, 0>> {
     /// Runs a program on a grid of workgroups.
     Exec { program: &'a Program, arguments: A, groups: [u32; 3] },
-    /// Copies bytes between two ranges that do not overlap, at any alignment.
-    Copy { target: u64, source: u64, size: u32 },
+    /// Copies less than 4 GiB between two ranges that do not overlap, at any alignment.
+    Copy { target: u64, source: u64, size: u64 },
     /// Stores the GPU's 64-bit counter, once earlier commands have finished.
     Timestamp { address: u64 },
     /// Stores a word, once earlier commands have finished and their writes are in memory.
@@ -50,13 +50,23 @@ struct Position {
     state: State,
 }
 
+/// What the barriers of a batch must do, from least to most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Strength {
+    /// Between buffers, turnip only waits for idle.
+    Idle,
+    /// With images, freedreno and tinygrad flush too.
+    Flush,
+    /// The command processor's own stores pass by the cache that kernels use.
+    Invalidate,
+}
+
 /// Turns commands into words.
 struct Encoder {
     fixed: Fixed,
     /// The address of the stream of arguments.
     base: u64,
-    /// Between buffers, turnip's barrier is a wait for idle. With images, freedreno and tinygrad flush too.
-    barriers_flush: bool,
+    barriers: Strength,
     at: Position,
     packets: Packets,
     arguments: Vec<u32>,
@@ -76,20 +86,20 @@ impl Encoder {
         match command {
             Command::Exec { program, arguments, groups } => self.exec(program, arguments, groups)?,
             Command::Copy { target, source, size } => {
-                self.exec(copier, [target, source, size.into()].into_iter(), copy::groups(size))?;
+                self.exec(copier, [target, source, size].into_iter(), copy::groups(size)?)?;
             }
             Command::Timestamp { address } => self.packets.timestamp(aligned(address, 8)?),
             Command::Signal { address, value } => {
                 self.packets.signal(aligned(address, 4)?, value, self.fixed)
             }
             Command::Wait { address, value } => self.packets.wait(aligned(address, 4)?, value),
-            Command::Barrier => {
-                if self.barriers_flush {
+            Command::Barrier if self.barriers < Strength::Invalidate => {
+                if self.barriers == Strength::Flush {
                     self.packets.flush(self.fixed);
                 }
                 self.packets.wait_for_idle();
             }
-            Command::MemoryBarrier => self.packets.memory_barrier(self.fixed),
+            Command::Barrier | Command::MemoryBarrier => self.packets.memory_barrier(self.fixed),
         }
         self.at.packets += self.packets.0.len() - before;
         Ok(())
@@ -150,23 +160,27 @@ impl Device {
         commands: impl IntoIterator<Item = Command<'a, A>, IntoIter: Clone>,
     ) -> Result<Batch> {
         let commands = commands.into_iter();
-        let (mut count, mut argument_words, mut barriers_flush) = (0, 0, false);
+        let (mut count, mut argument_words, mut barriers) = (0, 0, Strength::Idle);
         for command in commands.clone() {
             count += 1;
-            let program = match command {
-                Command::Exec { program, .. } => program,
-                Command::Copy { .. } => &self.copier,
-                _ => continue,
+            let (words, needed) = match command {
+                Command::Exec { program, .. } if program.uses_images() => {
+                    (program.argument_words(), Strength::Flush)
+                }
+                Command::Exec { program, .. } => (program.argument_words(), Strength::Idle),
+                Command::Copy { .. } => (self.copier.argument_words(), Strength::Idle),
+                Command::Timestamp { .. } | Command::Signal { .. } => (0, Strength::Invalidate),
+                Command::Wait { .. } | Command::Barrier | Command::MemoryBarrier => (0, Strength::Idle),
             };
-            argument_words += program.argument_words();
-            barriers_flush |= program.uses_images();
+            argument_words += words;
+            barriers = barriers.max(needed);
         }
 
         let argument_block = self.pool.take(argument_words * size_of::<u32>())?;
         let mut encoder = Encoder {
             fixed: self.context.fixed(),
             base: argument_block.address(),
-            barriers_flush,
+            barriers,
             at: Position::default(),
             packets: Packets(Vec::with_capacity((count + 1) * TYPICAL_WORDS)),
             arguments: Vec::with_capacity(argument_words),

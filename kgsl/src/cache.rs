@@ -14,7 +14,12 @@ pub enum CacheOp {
     Clean,
     /// Drops it, after the GPU has written.
     Invalidate,
+    /// Writes it out and drops it, so that no store is lost.
+    Flush,
 }
+
+/// The Snapdragon 845's cache line. The processor and the GPU must not write to the same one at once.
+pub const CACHE_LINE: usize = 64;
 
 #[cfg(target_arch = "aarch64")]
 mod arch {
@@ -41,7 +46,7 @@ mod arch {
             unsafe {
                 match op {
                     CacheOp::Clean => asm!("dc cvac, {}", in(reg) line, options(nostack, preserves_flags)),
-                    CacheOp::Invalidate => {
+                    CacheOp::Invalidate | CacheOp::Flush => {
                         asm!("dc civac, {}", in(reg) line, options(nostack, preserves_flags))
                     }
                 }

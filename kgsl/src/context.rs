@@ -131,7 +131,9 @@ impl Context {
                 // This reports an earlier fault that the context survived. The submission is queued.
                 Some(Errno::EPROTO) => break,
                 Some(Errno::EINTR | Errno::EAGAIN) if started.elapsed() < timeout => {}
-                Some(Errno::EINTR | Errno::EAGAIN | Errno::ETIMEDOUT) => return Err(Error::QueueFull),
+                Some(Errno::EINTR | Errno::EAGAIN | Errno::ETIMEDOUT) => {
+                    return Err(Error::QueueFull(started.elapsed()));
+                }
                 Some(Errno::EDEADLK | Errno::ENOENT) => return Err(self.lose()),
                 _ => return Err(error),
             }

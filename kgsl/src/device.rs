@@ -57,16 +57,18 @@ impl Device {
         let Options { priority, power } = options;
         require!(PRIORITIES.contains(&priority), "priority {priority} is not from 1, the most urgent, to 15");
         let kgsl = Arc::new(Kgsl::new(Box::new(system)));
-        let chip_id = kgsl.chip_id().map_err(|error| error.errno().map_or(error, Error::NotKgsl))?;
-        if chip_id >> u8::BITS != a630::MODEL {
-            return Err(Error::UnsupportedGpu(chip_id));
-        }
+        check_gpu(&kgsl)?;
         let context = Arc::new(Context::create(kgsl, priority)?);
         if let Some(level) = power {
             context.kgsl.set_power_level(context.id, level as u32)?;
         }
         let pool = Pool::new(context.clone());
         Ok(Self { context, copier: copy::load(&pool)?, pool, private: Mutex::default() })
+    }
+
+    /// Checks that the GPU is an Adreno 630, and does nothing to it.
+    pub fn probe(system: impl System + 'static) -> Result<()> {
+        check_gpu(&Kgsl::new(Box::new(system)))
     }
 
     /// Sleeps in the kernel until a submission has finished. A timeout of zero only looks.
@@ -103,4 +105,9 @@ impl fmt::Debug for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "Device(context {})", self.context.id)
     }
+}
+
+fn check_gpu(kgsl: &Kgsl) -> Result<()> {
+    let chip_id = kgsl.chip_id().map_err(|error| error.errno().map_or(error, Error::NotKgsl))?;
+    if chip_id >> u8::BITS == a630::MODEL { Ok(()) } else { Err(Error::UnsupportedGpu(chip_id)) }
 }

@@ -59,6 +59,8 @@ impl Dispatch<'_> {
         }
         if new_mode {
             self.modes(packets, image_mode);
+        } else if new_program {
+            self.shader_mode(packets, image_mode);
         }
         self.range(packets)?;
         if new_program {
@@ -74,15 +76,19 @@ impl Dispatch<'_> {
     }
 
     fn modes(&self, packets: &mut Packets, image_mode: u32) {
-        use SP_MODE_CNTL::{CONSTANT_DEMOTION_ENABLE, ISAMMODE};
         packets.write(SP_CS_TSIZE, [TEXTURE_TABLE_SIZE]);
         packets.write(SP_CS_USIZE, [UAV_TABLE_SIZE]);
-        packets
-            .write(SP_MODE_CNTL, [ISAMMODE.of(image_mode) | CONSTANT_DEMOTION_ENABLE.when(self.is_mesa())]);
+        self.shader_mode(packets, image_mode);
         packets.write(SP_PERFCTR_SHADER_MASK, [SP_PERFCTR_SHADER_MASK::CS.when(true)]);
         packets.write(TPL1_MODE_CNTL, [TPL1_MODE_CNTL::ISAMMODE.of(image_mode)]);
         packets.write(TPL1_DBG_ECO_CNTL, [a630::TPL1_DBG_ECO]);
         packets.wait_for_idle();
+    }
+
+    fn shader_mode(&self, packets: &mut Packets, image_mode: u32) {
+        use SP_MODE_CNTL::{CONSTANT_DEMOTION_ENABLE, ISAMMODE};
+        packets
+            .write(SP_MODE_CNTL, [ISAMMODE.of(image_mode) | CONSTANT_DEMOTION_ENABLE.when(self.is_mesa())]);
     }
 
     fn range(&self, packets: &mut Packets) -> Result<()> {
@@ -115,7 +121,7 @@ impl Dispatch<'_> {
         let shader = &self.program.shader;
         let registers = HALFREGFOOTPRINT.of(shader.half_registers)
             | FULLREGFOOTPRINT.of(shader.full_registers)
-            | BRANCHSTACK.of(shader.branch_stack)
+            | BRANCHSTACK.of(self.branch_stack())
             | THREADSIZE.when(shader.wave_size == WaveSize::Double)
             | MERGEDREGS.when(shader.merged_registers);
         // The field is one less than the size, except that 0 stands for the whole 32 KiB.
@@ -201,6 +207,16 @@ impl Dispatch<'_> {
             packets.run(unless_empty(CP_EXEC_CS), [0, x, y, z]);
         } else {
             packets.run(unless_empty(CP_RUN_OPENCL), [0]);
+        }
+    }
+
+    /// tinygrad gives a kernel twice its depth. Mesa gives it the next even number, which we follow where
+    /// more would leave room for fewer waves than a workgroup may have.
+    fn branch_stack(&self) -> u32 {
+        let depth = self.program.shader.branch_stack;
+        match self.is_mesa() {
+            true => (2 * depth).min(a630::FREE_BRANCH_STACK).max(depth.next_multiple_of(2)),
+            false => 2 * depth,
         }
     }
 

@@ -53,8 +53,8 @@ pub enum Error {
         timeout: Duration,
     },
     /// The kernel took no submission in time. Nothing was queued.
-    #[error("kgsl's queue had no room for a submission")]
-    QueueFull,
+    #[error("kgsl's queue had no room for a submission within {0:.1?}")]
+    QueueFull(Duration),
     /// A fault has ended the context. Open the device again.
     #[error("the GPU context is lost: {0}")]
     Lost(Reset),

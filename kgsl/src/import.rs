@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd};
 use std::ptr::NonNull;
 
+use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use crate::abi::PAGE_SIZE;
@@ -30,7 +31,12 @@ impl Device {
             "cannot import descriptor {}: it is not open for reading and writing",
             file.as_raw_fd()
         );
-        self.adopt(Object::import_dma_buf(&self.context.kgsl, file)?)
+        self.adopt(Object::import_dma_buf(&self.context.kgsl, file).map_err(|error| match error.errno() {
+            Some(Errno::EINVAL) => {
+                Error::Invalid(format!("descriptor {} is not a dma-buf: {error}", file.as_raw_fd()))
+            }
+            _ => error,
+        })?)
     }
 
     /// Imports whole pages of this process's own writable memory.

@@ -44,7 +44,7 @@ mod program;
 mod system;
 
 pub use batch::{Batch, Command};
-pub use cache::CacheOp;
+pub use cache::{CACHE_LINE, CacheOp};
 pub use device::{Device, Options, Power};
 pub use error::{Error, Reset, Result};
 pub use image::{Format, Image};

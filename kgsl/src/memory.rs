@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::abi::{MAX_SYNC_OBJECTS, SyncRange};
+use crate::abi::{MAX_SYNC_OBJECTS, PAGE_SIZE, SyncRange};
 use crate::context::Context;
 use crate::object::Object;
 use crate::{CacheMode, CacheOp, Device, Result};
@@ -18,6 +18,9 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// The size of the largest allocation. The kernel gives less than 4 GiB at a time.
+    pub const MAX_SIZE: usize = (1 << 32) - PAGE_SIZE;
+
     pub(crate) fn allocate(context: &Arc<Context>, size: usize, mode: CacheMode) -> Result<Self> {
         Ok(Self { object: Object::allocate(&context.kgsl, size, mode)?, context: context.clone() })
     }

@@ -15,10 +15,7 @@ use volatile::VolatilePtr;
 use crate::abi::{self, MemoryFlags, PAGE_SIZE, SyncRange, TimestampEvent};
 use crate::error::require;
 use crate::ioctl::{Handle, Kgsl};
-use crate::{CacheOp, Error, Result, Source};
-
-/// The kernel allocates less than 4 GiB at a time.
-const MAX_SIZE: usize = (1 << 32) - PAGE_SIZE;
+use crate::{CACHE_LINE, CacheOp, Error, Memory, Result, Source};
 
 /// How the processor caches an allocation.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -90,7 +87,7 @@ unsafe impl Sync for Object {}
 
 impl Object {
     pub fn allocate(kgsl: &Arc<Kgsl>, size: usize, mode: CacheMode) -> Result<Self> {
-        if size > MAX_SIZE {
+        if size > Memory::MAX_SIZE {
             return Err(Error::OutOfMemory(size));
         }
         let exhausted = |error| match error {
@@ -139,6 +136,15 @@ impl Object {
 
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         let target = self.bytes(offset, bytes.len())?;
+        if self.is_cached() {
+            // A line is written out whole, so one that is only partly overwritten must not be stale.
+            for edge in [offset, offset + bytes.len()] {
+                if !edge.is_multiple_of(CACHE_LINE) && edge < self.size {
+                    // SAFETY: the byte lies within the mapping.
+                    unsafe { self.entry.kgsl.system.maintain_cache(CacheOp::Flush, self.bytes(edge, 1)?) };
+                }
+            }
+        }
         // SAFETY: `target` is that many mapped bytes, which no reference such as `bytes` can overlap.
         unsafe { self.copy(NonNull::from(bytes).cast(), target.cast(), bytes.len()) };
         Ok(())
@@ -163,12 +169,12 @@ impl Object {
     pub fn sync(&self, op: CacheOp, range: Range<usize>) -> Result<Option<SyncRange>> {
         let bytes = self.bytes(range.start, range.len())?;
         match (self.origin, self.entry.handle) {
-            _ if range.is_empty() => Ok(None),
-            (Origin::Allocated(CacheMode::WriteCombine | CacheMode::Uncached), _) => Ok(None),
+            _ if range.is_empty() || !self.is_cached() => Ok(None),
             (Origin::Allocated(_), Handle::Id(id)) => {
                 let op = match op {
                     CacheOp::Clean => abi::GPUMEM_CACHE_CLEAN,
                     CacheOp::Invalidate => abi::GPUMEM_CACHE_INV,
+                    CacheOp::Flush => abi::GPUMEM_CACHE_FLUSH,
                 };
                 let (offset, length) = (range.start as u64, range.len() as u64);
                 Ok(Some(SyncRange { offset, length, id, op: op | abi::GPUMEM_CACHE_RANGE }))
@@ -180,6 +186,10 @@ impl Object {
                 Ok(None)
             }
         }
+    }
+
+    fn is_cached(&self) -> bool {
+        !matches!(self.origin, Origin::Allocated(CacheMode::WriteCombine | CacheMode::Uncached))
     }
 
     fn bytes(&self, offset: usize, length: usize) -> Result<NonNull<[u8]>> {

@@ -47,7 +47,7 @@ pub unsafe trait System: Send + Sync {
     /// `bytes` must be one whole mapping made by [`Self::mmap`], and is not to be used again.
     unsafe fn munmap(&self, bytes: NonNull<[u8]>);
 
-    /// Cleans or invalidates cache lines of imported memory, for which kgsl does neither.
+    /// Cleans or invalidates cache lines with no system call. kgsl does neither for imported memory.
     ///
     /// # Safety
     ///

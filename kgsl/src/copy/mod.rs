@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use zerocopy::IntoBytes;
 
+use crate::error::require;
 use crate::pool::Pool;
 use crate::shader::{Parameter, Shader};
 use crate::{Program, Result};
@@ -35,7 +36,8 @@ pub fn load(pool: &Arc<Pool>) -> Result<Program> {
 }
 
 /// The grid that covers so many bytes. It has rows, to stay within turnip's 65,535 groups on an axis.
-pub fn groups(size: u32) -> [u32; 3] {
-    let groups = size.div_ceil(code::CHUNK * code::THREADS);
-    [groups.min(code::ROW_GROUPS), groups.div_ceil(code::ROW_GROUPS), 1]
+pub fn groups(size: u64) -> Result<[u32; 3]> {
+    require!(size <= u32::MAX.into(), "cannot copy {size} bytes at once: the limit is {}", u32::MAX);
+    let groups = (size as u32).div_ceil(code::CHUNK * code::THREADS);
+    Ok([groups.min(code::ROW_GROUPS), groups.div_ceil(code::ROW_GROUPS), 1])
 }

@@ -28,7 +28,7 @@ pub const MAX_UAVS: usize = 32;
 
 const INSTRUCTION_BYTES: usize = 8;
 const MAX_CODE: usize = 16 << 20;
-const MAX_BRANCH_STACK: u32 = 64;
+const MAX_BRANCH_STACK: u32 = 63;
 const MAX_THREADS: u32 = 1024;
 /// A thread has r0 to r47, of four components each. The registers above are shared by its wave.
 const MAX_REGISTERS: u32 = 48;
@@ -106,7 +106,7 @@ pub struct Shader {
     pub merged_registers: bool,
     /// The wave size that it was compiled for.
     pub wave_size: WaveSize,
-    /// The value of the dispatch's BRANCHSTACK field.
+    /// How deeply its divergent branches nest: Mesa's `branchstack`.
     pub branch_stack: u32,
     /// Shared memory per workgroup, in bytes.
     pub shared_bytes: u32,
