@@ -1,6 +1,7 @@
 //! Strict mock GPUs that execute real packets and machine code.
 
 pub mod accounting;
+pub mod adreno;
 mod complaint;
 pub mod ir3;
 mod options;
