@@ -8,6 +8,8 @@
 
 #[cfg(feature = "radeon")]
 mod amd;
+#[cfg(feature = "kgsl")]
+mod kgsl;
 mod op;
 mod open;
 mod spec;

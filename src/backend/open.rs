@@ -30,6 +30,8 @@ fn list_kind(kind: &str) -> Vec<Listing> {
     match kind {
         #[cfg(feature = "amd")]
         "amd" => super::amd::list(),
+        #[cfg(feature = "kgsl")]
+        "kgsl" => super::kgsl::list(),
         _ => vec![Listing { name: kind.into(), status: Err(not_built(kind)) }],
     }
 }
@@ -43,6 +45,10 @@ pub(crate) fn open(spec: Spec<'_>) -> Result<(String, Box<dyn Backend>)> {
         ("amd", _) => super::amd::open(spec)?,
         #[cfg(feature = "mock")]
         ("mock", "gfx1100" | "gfx1200" | "gfx1201") => super::amd::open_mock(spec)?,
+        #[cfg(feature = "kgsl")]
+        ("kgsl", _) => super::kgsl::open(spec)?,
+        #[cfg(feature = "mock")]
+        ("mock", "a630") => super::kgsl::open_mock(spec)?,
         (kind, unit) if KINDS.contains(&kind) || (kind == "mock" && MOCKS.contains(&unit)) => {
             return Err(Error::Unavailable { device: name, reason: not_built(kind) });
         }
