@@ -2,6 +2,8 @@
 
 mod backend;
 mod buffer;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod device;
 mod error;
 mod kernel;

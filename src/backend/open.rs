@@ -32,6 +32,8 @@ fn list_kind(kind: &str) -> Vec<Listing> {
         "amd" => super::amd::list(),
         #[cfg(feature = "kgsl")]
         "kgsl" => super::kgsl::list(),
+        #[cfg(feature = "webgpu")]
+        "webgpu" => super::webgpu::list(),
         _ => vec![Listing { name: kind.into(), status: Err(not_built(kind)) }],
     }
 }
@@ -49,6 +51,8 @@ pub(crate) fn open(spec: Spec<'_>) -> Result<(String, Box<dyn Backend>)> {
         ("kgsl", _) => super::kgsl::open(spec)?,
         #[cfg(feature = "mock")]
         ("mock", "a630") => super::kgsl::open_mock(spec)?,
+        #[cfg(feature = "webgpu")]
+        ("webgpu", _) => super::webgpu::open(spec)?,
         (kind, unit) if KINDS.contains(&kind) || (kind == "mock" && MOCKS.contains(&unit)) => {
             return Err(Error::Unavailable { device: name, reason: not_built(kind) });
         }

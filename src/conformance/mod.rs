@@ -1,0 +1,3 @@
+//! One body of tests for every device.
+
+pub mod kernels;
