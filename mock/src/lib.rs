@@ -2,6 +2,7 @@
 
 pub mod accounting;
 pub mod adreno;
+mod allocations;
 mod complaint;
 pub mod ir3;
 mod options;
@@ -10,5 +11,6 @@ pub mod rdna;
 mod schedule;
 pub mod shader;
 
+pub use allocations::CountingAllocator;
 pub use complaint::{Complaint, Complaints, Rule, Tolerated};
 pub use options::OptionError;
