@@ -3,6 +3,7 @@
 //! Each part is noise that follows from its kind, so the PSP can tell whether it was given the right bytes.
 
 use std::io;
+use std::ops::Range;
 
 use hcq_amdgpu::{Chip, FirmwareSource, Generation};
 use zerocopy::IntoBytes;
@@ -14,6 +15,7 @@ pub const START_ADDRESS: u64 = 0x7_0000_0000_3000;
 
 const MAGIC: &[u8; 8] = b"hcq mock";
 const HEADER_ROOM: u32 = 0x100;
+const IP_VERSION: Range<usize> = 12..16;
 
 /// A part of a file. Those of the PSP's own file are 0x100 plus their `psp_fw_type`; the others their `GFX_FW_TYPE`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,8 +102,9 @@ impl Firmware {
             files.push(("gc", Block::Gc, "_pfp", processor(Pfp, PfpStack)));
             files.push(("gc", Block::Gc, "_me", processor(Me, MeStack)));
         }
-        let named = |(prefix, block, suffix, bytes): (&str, Block, &str, Vec<u8>)| {
+        let named = |(prefix, block, suffix, mut bytes): (&str, Block, &str, Vec<u8>)| {
             let [major, minor, revision] = block.version(self.0);
+            bytes[IP_VERSION].copy_from_slice(&[major, 0, minor, 0]);
             (format!("{prefix}_{major}_{minor}_{revision}{suffix}.bin"), bytes)
         };
         files.into_iter().map(named).collect()
