@@ -20,7 +20,7 @@ pub struct Fault {
 pub enum Cause {
     /// An address is not mapped, or not writable.
     #[error(transparent)]
-    Memory(MemoryFault),
+    Memory(#[from] MemoryFault),
     /// These words are no instruction, or one that is not emulated.
     #[error("unknown instruction {0:08x?}")]
     UnknownInstruction(Vec<u32>),
@@ -37,10 +37,26 @@ pub enum Cause {
     /// The dispatch's registers ask for something impossible, or not emulated.
     #[error("invalid dispatch: {0}")]
     InvalidDispatch(String),
-    /// The kernel executed `s_trap`.
+    /// The kernel executed `s_trap`, or ran into the padding after its end.
     #[error("the kernel trapped")]
     Trap,
-    /// The caller asked for the dispatch to stop.
-    #[error("the kernel was cancelled")]
+    /// The caller asked for the dispatch to stop, as it does when a kernel never ends.
+    #[error("the kernel was still running when it was cancelled")]
     Cancelled,
+}
+
+/// Boxed, so that success is cheap to return.
+pub(super) type Outcome<T = ()> = Result<T, Box<Cause>>;
+
+/// Checks that a dispatch gives as much of something as an instruction needs.
+#[inline(always)]
+pub(super) fn ensure_room(resource: &'static str, needed: u64, given: u64) -> Outcome {
+    if needed <= given { Ok(()) } else { Err(Box::new(Cause::Overrun { resource, needed, given })) }
+}
+
+impl From<Box<MemoryFault>> for Box<Cause> {
+    #[cold]
+    fn from(fault: Box<MemoryFault>) -> Self {
+        Box::new(Cause::Memory(*fault))
+    }
 }

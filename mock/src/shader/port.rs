@@ -119,6 +119,30 @@ impl<'a> Port<'a> {
         Ok(())
     }
 
+    /// Loads a value for each of up to 64 lanes whose bit is set in `active`.
+    #[inline(always)]
+    pub fn gather<const N: usize, const LANES: usize>(
+        &mut self,
+        addresses: &[u64; LANES],
+        active: u64,
+        values: &mut [[u8; N]; LANES],
+    ) -> Result<(), Box<MemoryFault>> {
+        let mut lanes = (0..LANES).filter(|lane| active >> lane & 1 != 0);
+        lanes.try_for_each(|lane| self.read(addresses[lane], &mut values[lane]))
+    }
+
+    /// Stores a value for each of up to 64 lanes whose bit is set in `active`, in rising order.
+    #[inline(always)]
+    pub fn scatter<const N: usize, const LANES: usize>(
+        &mut self,
+        addresses: &[u64; LANES],
+        active: u64,
+        values: &[[u8; N]; LANES],
+    ) -> Result<(), Box<MemoryFault>> {
+        let mut lanes = (0..LANES).filter(|lane| active >> lane & 1 != 0);
+        lanes.try_for_each(|lane| self.write(addresses[lane], &values[lane]))
+    }
+
     /// Ends a dispatch that took so many instructions, and stores what it wrote.
     pub fn finish(self, instructions: u64) -> Execution {
         let mut footprint = Footprint::default();
