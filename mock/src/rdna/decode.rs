@@ -5,7 +5,8 @@ use super::instruction::{Access, Compute, Dpp, Encoding, Flow, Instruction, Kind
 use super::operation::{Form, Operation, Type};
 use super::table::{self, Action, Control, Motion, Opcode, Space, Table, Transfer};
 use super::wave::{EXEC, NULL, SCALARS, SCC, VCC};
-use super::{Cause, Generation, field};
+use super::{Generation, field};
+use crate::shader::Cause;
 
 const DPP8: u32 = 233;
 const DPP8_FETCH_INACTIVE: u32 = 234;
@@ -348,14 +349,14 @@ fn data_parallel(code: u32, word: u32, is_short: bool, modifiers: &mut Modifiers
     }
     let amount = field(word, 8, 4) as usize;
     let pattern = match field(word, 8, 9) {
-        choices @ 0..0x100 => Pattern::Quad(choices),
-        0x101..0x110 => Pattern::ShiftLeft(amount),
-        0x111..0x120 => Pattern::ShiftRight(amount),
-        0x121..0x130 => Pattern::RotateRight(amount),
+        choices @ 0..=0xff => Pattern::Quad(choices),
+        0x101..=0x10f => Pattern::ShiftLeft(amount),
+        0x111..=0x11f => Pattern::ShiftRight(amount),
+        0x121..=0x12f => Pattern::RotateRight(amount),
         0x140 => Pattern::Mirror,
         0x141 => Pattern::HalfMirror,
-        0x150..0x160 => Pattern::Share(amount),
-        0x160..0x170 => Pattern::Xor(amount),
+        0x150..=0x15f => Pattern::Share(amount),
+        0x160..=0x16f => Pattern::Xor(amount),
         _ => return None,
     };
     let (rows, banks) = (field(word, 28, 4), field(word, 24, 4));

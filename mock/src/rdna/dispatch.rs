@@ -3,8 +3,8 @@
 use super::program::{Label, Pause, Program};
 use super::transfer::{MAX_LDS, Memories};
 use super::wave::{EXEC, LANES, Lanes, TTMP0, VECTORS, Wave};
-use super::{Cause, Fault, Generation, field};
-use crate::shader::{Execution, Memory, Port};
+use super::{Generation, field};
+use crate::shader::{Cause, Fault, Execution, Memory, Port};
 
 const MAX_GROUP_SIZE: u64 = 1024;
 /// Rounding to nearest even, with subnormals kept: what compilers ask for, and all that is emulated.

@@ -7,7 +7,8 @@ use super::numeric::{Half, pack, unpack_bf16};
 use super::operation::Type::{Block, Modifiers};
 use super::operation::{Halves, ModifierBits, Operands, Operation, Value, whole_wave};
 use super::wave::{LANES, Lanes, Row, Wave};
-use super::{Generation, vectorized};
+use super::Generation;
+use crate::shader::vectorized;
 
 const SIDE: usize = 16;
 /// How many elements of C and D a lane holds.

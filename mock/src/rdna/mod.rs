@@ -8,7 +8,6 @@
 mod crosslane;
 mod decode;
 mod dispatch;
-mod fault;
 mod instruction;
 mod lower;
 mod matrix;
@@ -21,7 +20,6 @@ mod transfer;
 mod wave;
 
 pub use dispatch::Dispatch;
-pub use fault::{Cause, Fault};
 pub use instruction::Instruction;
 
 /// An instruction set.
@@ -46,12 +44,3 @@ impl Generation {
 fn field(word: u32, low: u32, width: u32) -> u32 {
     word >> low & u32::MAX >> (32 - width)
 }
-
-/// Compiles a function for AVX2 and FMA too, and picks between the versions at run time.
-macro_rules! vectorized {
-    ($function:item) => {
-        #[multiversion::multiversion(targets("x86_64+avx2+fma+bmi1+bmi2"))]
-        $function
-    };
-}
-use vectorized;

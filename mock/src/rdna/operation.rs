@@ -5,7 +5,7 @@
 
 use super::instruction::Encoding;
 use super::numeric::Half;
-use super::vectorized;
+use crate::shader::vectorized;
 use super::wave::{LANES, Lanes, Row, Wave, has_lane, lanes_of};
 
 /// How an operand's bits are read.

@@ -2,15 +2,14 @@
 
 use std::collections::HashMap;
 
-use super::fault::Outcome;
 use super::instruction::{Flow, Instruction, Kind};
 use super::lower::{Constants, Lowering, Step};
 use super::operation::{apply, apply_by_lane};
 use super::table::Control;
 use super::transfer::Memories;
 use super::wave::{CONSTANTS, Row, SCC, Wave};
-use super::{Cause, Generation, vectorized};
-use crate::shader::Port;
+use super::Generation;
+use crate::shader::{Cause, Outcome, Port, vectorized};
 
 /// The most instructions in a block, which bounds what is decoded twice when a branch lands inside one.
 const BLOCK_LIMIT: u64 = 1024;

@@ -124,7 +124,7 @@ fn compute(compute: &Compute) -> Text {
 }
 
 fn data_parallel(dpp: &Dpp, text: &mut Text) {
-    let choices = |bits, width| list((0..1 << width).map(|lane| field(bits, lane * width, width)));
+    let choices = |bits, width| list((0..1u32 << width).map(|lane| field(bits, lane * width, width)));
     text.options.push(match dpp.pattern {
         Pattern::Quad(bits) => format!("quad_perm:{}", choices(bits, 2)),
         Pattern::Octet(bits) => format!("dpp8:{}", choices(bits, 3)),

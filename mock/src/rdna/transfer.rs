@@ -2,11 +2,9 @@
 
 use zerocopy::IntoBytes;
 
-use super::fault::{Outcome, ensure_room};
 use super::table::Space;
-use super::vectorized;
 use super::wave::{EXEC, LANES, Lanes, POISON, Row, Wave, has_lane, lanes_of};
-use crate::shader::Port;
+use crate::shader::{Outcome, Port, ensure_room, vectorized};
 
 pub const MAX_LDS: usize = 1 << 16;
 const MAX_VALUE: usize = 16;

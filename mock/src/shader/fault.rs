@@ -46,10 +46,26 @@ pub enum Cause {
         /// The budget.
         instructions: u64,
     },
-    /// The kernel executed `s_trap`.
+    /// The kernel executed `s_trap`, or ran into the padding after its end.
     #[error("the kernel trapped")]
     Trap,
-    /// The caller asked for the dispatch to stop.
-    #[error("the kernel was cancelled")]
+    /// The caller asked for the dispatch to stop, as it does when a kernel never ends.
+    #[error("the kernel was still running when it was cancelled")]
     Cancelled,
+}
+
+impl From<Box<MemoryFault>> for Box<Cause> {
+    #[cold]
+    fn from(fault: Box<MemoryFault>) -> Self {
+        Box::new(Cause::Memory(*fault))
+    }
+}
+
+/// The cause is boxed, so that success is cheap to return.
+pub(crate) type Outcome<T = ()> = Result<T, Box<Cause>>;
+
+/// Checks that a dispatch gives as much of something as an instruction needs.
+#[inline(always)]
+pub(crate) fn ensure_room(resource: &'static str, needed: u64, given: u64) -> Outcome {
+    if needed <= given { Ok(()) } else { Err(Box::new(Cause::Overrun { resource, needed, given })) }
 }

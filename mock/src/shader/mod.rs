@@ -10,6 +10,7 @@ mod port;
 
 pub use fault::{Cause, Fault};
 pub(crate) use footprint::ByteSet;
+pub(crate) use fault::{Outcome, ensure_room};
 pub use footprint::Footprint;
 pub use hazard::{Hazard, Hazards};
 pub use port::{Access, Memory, MemoryFault, PAGE_SIZE, Port, Protection};
@@ -41,3 +42,12 @@ impl std::ops::AddAssign for Counts {
         self.bytes_written += other.bytes_written;
     }
 }
+
+/// Compiles a function for AVX2 and FMA too, and picks between the versions at run time.
+macro_rules! vectorized {
+    ($function:item) => {
+        #[multiversion::multiversion(targets("x86_64+avx2+fma+bmi1+bmi2"))]
+        $function
+    };
+}
+pub(crate) use vectorized;

@@ -28,7 +28,7 @@ impl Lowering<'_> {
             Some(stride) => (offset as u16).to_le_bytes().map(|units| i32::from(units) * stride as i32).to_vec(),
             None => vec![offset],
         };
-        let lane_of_address = move |wave: &Wave, lane| wave[place.address].0[lane].wrapping_add_signed(offset) as usize / 4;
+        let lane_of_address = move |wave: &Wave, lane: usize| wave[place.address].0[lane].wrapping_add_signed(offset) as usize / 4;
         match transfer.motion {
             Motion::Load => {
                 if offsets.len() == 2 && (result..result + registers).contains(&place.address) {

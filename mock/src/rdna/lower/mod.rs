@@ -5,7 +5,7 @@ mod compute;
 
 use std::collections::HashMap;
 
-use super::fault::{Outcome, ensure_room};
+use crate::shader::{Outcome, ensure_room};
 use super::instruction::{INLINE_FLOATS, Operand};
 use super::numeric::Half;
 use super::operation::{Body, Form, LaneFunction, Operands, Operation, Signature, Type, Value, WaveFunction};
