@@ -93,7 +93,8 @@ fn pull(values: &Lanes, readable: u32, source: impl Fn(usize) -> Option<usize>) 
 pub fn permute_rows<const OTHER: usize>() -> Operation {
     whole_wave(B32, &[B32, B32, B32, Modifiers], &|wave, operands| {
         let [source, low, high, modifiers] = operands.sources;
-        let (mask, select) = (wave.scalar(operands.mask), ModifierBits::decode(wave.scalar(modifiers).into()).select);
+        let (mask, select) =
+            (wave.scalar(operands.mask), ModifierBits::decode(wave.scalar(modifiers).into()).select);
         let (fetch_inactive, zero_missing) = (select & 1 != 0, select & 2 != 0);
         let choices = u64::from(wave.scalar(high)) << 32 | u64::from(wave.scalar(low));
         let choice = |lane| Some((lane & ROW ^ OTHER) + (choices >> (lane % ROW * 4)) as usize % ROW);

@@ -1,7 +1,9 @@
 //! Reads the fields of each instruction format.
 
 use super::crosslane::Pattern;
-use super::instruction::{Access, Compute, Dpp, Encoding, Flow, Instruction, Kind, Modifiers, Operand, RESULT_BIT};
+use super::instruction::{
+    Access, Compute, Dpp, Encoding, Flow, Instruction, Kind, Modifiers, Operand, RESULT_BIT,
+};
 use super::operation::{Form, Operation, Type};
 use super::table::{self, Action, Control, Motion, Opcode, Space, Table, Transfer};
 use super::wave::{EXEC, NULL, SCALARS, SCC, VCC};
@@ -32,7 +34,7 @@ struct Decoder<'a> {
     table: &'static Table,
     rest: &'a mut dyn Iterator<Item = u32>,
     words: Vec<u32>,
-    literal: Option<u32>,
+    literal: Option<Operand>,
 }
 
 type Decoded = Option<(&'static Opcode, Kind)>;
@@ -96,8 +98,8 @@ impl Decoder<'_> {
             193..=208 => Operand::Integer(192 - code as i32),
             240..=248 => Operand::Float(code as usize - 240),
             LITERAL => {
-                self.literal = self.literal.or_else(|| self.word());
-                Operand::Literal(self.literal?)
+                self.literal = self.literal.or_else(|| self.word().map(Operand::Literal));
+                self.literal?
             }
             VECTOR.. => Operand::Vector(code - VECTOR),
             _ => return None,
@@ -130,10 +132,16 @@ impl Decoder<'_> {
                 Type::Mask => self.source(codes.next().unwrap_or(VCC))?,
                 _ if form == Form::Literal(index) => self.source(LITERAL)?,
                 _ if operation.implicit_source() == Some(index) => {
-                    if form == Form::SavesExec { Operand::Scalar(EXEC) } else { result }
+                    if form == Form::SavesExec {
+                        Operand::Scalar(EXEC)
+                    } else {
+                        result
+                    }
                 }
                 _ => match codes.next()? {
-                    code @ (DPP8 | DPP8_FETCH_INACTIVE | DPP16) if index == 0 && operation.takes_dpp(encoding) => {
+                    code @ (DPP8 | DPP8_FETCH_INACTIVE | DPP16)
+                        if index == 0 && operation.takes_dpp(encoding) =>
+                    {
                         let word = self.word()?;
                         dpp = Some(data_parallel(code, word, self.words.len() == 2, &mut modifiers)?);
                         Operand::Vector(field(word, 0, 8))
@@ -143,7 +151,15 @@ impl Decoder<'_> {
             };
         }
         let can_clamp = signature.result.is_float() || operation.saturating.is_some();
-        (can_clamp || !modifiers.clamp).then_some(Compute { operation, encoding, result, flag, sources, modifiers, dpp })
+        (can_clamp || !modifiers.clamp).then_some(Compute {
+            operation,
+            encoding,
+            result,
+            flag,
+            sources,
+            modifiers,
+            dpp,
+        })
     }
 
     fn scalar(&mut self, key: u32, word: u32) -> Decoded {
@@ -169,21 +185,28 @@ impl Decoder<'_> {
         let opcode = self.table.get(key)?;
         let Action::Compute(operation) = &opcode.action else { return Some((opcode, Kind::Hint)) };
         let is_unsigned = opcode.name.ends_with("u32");
-        self.literal = Some(if is_unsigned { field(word, 0, 16) } else { word as i16 as u32 });
+        self.literal =
+            Some(Operand::Short(if is_unsigned { (word as u16).into() } else { (word as i16).into() }));
         let register = field(word, 16, 7);
         let is_comparison = operation.signature.result == Type::None;
         let sources = if is_comparison { &[register, LITERAL][..] } else { &[LITERAL] };
-        Some((opcode, Kind::Compute(self.compute(operation, &Fields::new(Encoding::Scalar, register, sources))?)))
+        Some((
+            opcode,
+            Kind::Compute(self.compute(operation, &Fields::new(Encoding::Scalar, register, sources))?),
+        ))
     }
 
     fn short_vector(&mut self, key: u32, word: u32) -> Decoded {
         let opcode = self.table.get(key)?;
         let Action::Compute(operation) = &opcode.action else { return Some((opcode, Kind::Hint)) };
         let sources = [field(word, 0, 9), VECTOR + field(word, 9, 8)];
-        let mut compute = self.compute(operation, &Fields::new(Encoding::Vector, field(word, 17, 8), &sources))?;
+        let mut compute =
+            self.compute(operation, &Fields::new(Encoding::Vector, field(word, 17, 8), &sources))?;
         // For a 16-bit operand, the top bit of the register's number chooses the half.
         let sources = compute.sources.iter_mut().zip(operation.signature.sources).enumerate();
-        for (bit, (operand, kind)) in sources.chain([(RESULT_BIT, (&mut compute.result, operation.signature.result))]) {
+        for (bit, (operand, kind)) in
+            sources.chain([(RESULT_BIT, (&mut compute.result, operation.signature.result))])
+        {
             if let Operand::Vector(register @ 128..) = operand
                 && kind.is_16_bit()
             {
@@ -262,7 +285,8 @@ impl Decoder<'_> {
     }
 
     fn lds(&mut self, first: u32) -> Decoded {
-        let [address, data, more_data, result] = self.word()?.to_le_bytes().map(|byte| Operand::Vector(byte.into()));
+        let [address, data, more_data, result] =
+            self.word()?.to_le_bytes().map(|byte| Operand::Vector(byte.into()));
         let (offset, uses_gds) = (field(first, 0, 16), field(first, 17, 1) != 0);
         self.transfer(table::DS + field(first, 18, 8), |transfer| {
             let (returns, values) = transfer.operands();

@@ -4,7 +4,7 @@ use super::program::{Label, Pause, Program};
 use super::transfer::{MAX_LDS, Memories};
 use super::wave::{EXEC, LANES, Lanes, TTMP0, VECTORS, Wave};
 use super::{Generation, field};
-use crate::shader::{Cause, Fault, Execution, Memory, Port};
+use crate::shader::{Cause, Execution, Fault, Memory, Port};
 
 const MAX_GROUP_SIZE: u64 = 1024;
 /// Rounding to nearest even, with subnormals kept: what compilers ask for, and all that is emulated.
@@ -50,14 +50,17 @@ impl Dispatch {
             next_question: PATIENCE,
         };
         let [width, height, depth] = if self.groups.contains(&0) { [0; 3] } else { self.groups };
-        for group in (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z]))) {
+        for group in
+            (0..depth).flat_map(|z| (0..height).flat_map(move |y| (0..width).map(move |x| [x, y, z])))
+        {
             launch.run_group(group).map_err(|(pc, cause)| Fault { pc, group, cause: *cause })?;
         }
         Ok(launch.memories.port.finish(launch.program.instructions))
     }
 
     fn check(&self) -> Result<(), String> {
-        let threads = self.group_size.iter().fold(1, |threads: u64, &size| threads.saturating_mul(size.into()));
+        let threads =
+            self.group_size.iter().fold(1, |threads: u64, &size| threads.saturating_mul(size.into()));
         let float_mode = field(self.rsrc1, 12, 8);
         if !(1..=MAX_GROUP_SIZE).contains(&threads) {
             Err(format!("a workgroup of {:?} has not 1 to {MAX_GROUP_SIZE} threads", self.group_size))
@@ -90,7 +93,8 @@ impl Dispatch {
     fn thread_ids(&self) -> Vec<(u32, Lanes)> {
         let [width, height, depth] = self.group_size;
         let (threads, wanted_bits) = (width * height * depth, 10 * (field(self.rsrc2, 11, 2).min(2) + 1));
-        let id = |thread| (thread % width) | (thread / width % height) << 10 | (thread / width / height) << 20;
+        let id =
+            |thread| (thread % width) | (thread / width % height) << 10 | (thread / width / height) << 20;
         let wave = |first: u32| {
             let exec = !u32::MAX.unbounded_shl(threads - first);
             (exec, Lanes::from_fn(|lane| field(id(first + lane as u32), 0, wanted_bits)))
@@ -151,7 +155,12 @@ impl Launch<'_> {
         Ok(())
     }
 
-    fn take_turn(&mut self, mut wave: Wave, from: Label, paused: &mut Vec<(Wave, Pause)>) -> Result<(), (u64, Box<Cause>)> {
+    fn take_turn(
+        &mut self,
+        mut wave: Wave,
+        from: Label,
+        paused: &mut Vec<(Wave, Pause)>,
+    ) -> Result<(), (u64, Box<Cause>)> {
         if self.program.instructions >= self.next_question {
             self.next_question = self.program.instructions + PATIENCE;
             if (self.cancelled)() {

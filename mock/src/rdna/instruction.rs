@@ -49,10 +49,13 @@ pub enum Operand {
     /// An index into [`INLINE_FLOATS`].
     Float(usize),
     Literal(u32),
+    /// The 16 bits in a SOPK instruction, extended.
+    Short(i32),
 }
 
 /// The last is 1 / (2 pi), which the hardware has a unit below the nearest double.
-pub const INLINE_FLOATS: [f64; 9] = [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, f64::from_bits(0x3fc4_5f30_6dc9_c882)];
+pub const INLINE_FLOATS: [f64; 9] =
+    [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, f64::from_bits(0x3fc4_5f30_6dc9_c882)];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Encoding {

@@ -3,11 +3,11 @@
 //! Lane `n` holds row `n % 16` of A, and column `n % 16` of B, C and D. On RDNA3 each half of the wave has
 //! all of A and B, and they take turns with the rows of C and D. On RDNA4 each has half of everything.
 
+use super::Generation;
 use super::numeric::{Half, pack, unpack_bf16};
 use super::operation::Type::{Block, Modifiers};
 use super::operation::{Halves, ModifierBits, Operands, Operation, Value, whole_wave};
 use super::wave::{LANES, Lanes, Row, Wave};
-use super::Generation;
 use crate::shader::vectorized;
 
 const SIDE: usize = 16;
@@ -44,7 +44,8 @@ pub fn products(generation: Generation) -> [(&'static str, Operation); 5] {
         let product = Product { generation, factors, sums };
         let factor = Block((generation.pick(SIDE, SIDE / 2) / factors.per_register()) as u8);
         let sum = Block((ELEMENTS / product.sums_per_register()) as u8);
-        let body = Box::leak(Box::new(move |wave: &mut Wave, operands: &Operands| product.run(wave, operands)));
+        let body =
+            Box::leak(Box::new(move |wave: &mut Wave, operands: &Operands| product.run(wave, operands)));
         (name, whole_wave(sum, &[factor, factor, sum, Modifiers], body))
     })
 }
@@ -104,7 +105,8 @@ impl Product {
     fn run(self, wave: &mut Wave, operands: &Operands) {
         let [a, b, c, modifiers] = operands.sources;
         let ModifierBits { select, negate } = ModifierBits::decode(wave.scalar(modifiers).into());
-        let products = multiply(&self.factor(wave, a, negate & 1 != 0), &self.factor(wave, b, negate & 2 != 0));
+        let products =
+            multiply(&self.factor(wave, a, negate & 1 != 0), &self.factor(wave, b, negate & 2 != 0));
         let per_register = self.sums_per_register();
         let registers = (ELEMENTS / per_register) as Row;
         let addends: Vec<Lanes> = (0..registers).map(|register| wave[c + register]).collect();

@@ -5,8 +5,8 @@
 
 use super::instruction::Encoding;
 use super::numeric::Half;
-use crate::shader::vectorized;
 use super::wave::{LANES, Lanes, Row, Wave, has_lane, lanes_of};
+use crate::shader::vectorized;
 
 /// How an operand's bits are read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

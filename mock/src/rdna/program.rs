@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
+use super::Generation;
 use super::instruction::{Flow, Instruction, Kind};
 use super::lower::{Constants, Lowering, Step};
 use super::operation::{apply, apply_by_lane};
 use super::table::Control;
 use super::transfer::Memories;
 use super::wave::{CONSTANTS, Row, SCC, Wave};
-use super::Generation;
 use crate::shader::{Cause, Outcome, Port, vectorized};
 
 /// The most instructions in a block, which bounds what is decoded twice when a branch lands inside one.
@@ -27,7 +27,11 @@ struct Block {
 
 enum Exit {
     Jump(Label),
-    Branch { condition: Row, zero: Label, not_zero: Label },
+    Branch {
+        condition: Row,
+        zero: Label,
+        not_zero: Label,
+    },
     /// To the address in these rows.
     Indirect(Row),
     Barrier(Label),
@@ -73,7 +77,12 @@ impl Program {
     }
 
     /// Gives a wave one turn. An error comes with the address of its instruction.
-    pub fn run(&mut self, wave: &mut Wave, memories: &mut Memories, from: Label) -> Result<Pause, (u64, Box<Cause>)> {
+    pub fn run(
+        &mut self,
+        wave: &mut Wave,
+        memories: &mut Memories,
+        from: Label,
+    ) -> Result<Pause, (u64, Box<Cause>)> {
         self.share_constants(wave);
         interpret(self, wave, memories, from)
     }
@@ -102,7 +111,12 @@ impl Program {
     }
 
     /// Gives the next instruction's address, and the exit if this one ends its block.
-    fn translate_one(&mut self, lowering: &mut Lowering, port: &mut Port, pc: u64) -> Outcome<(u64, Option<Exit>)> {
+    fn translate_one(
+        &mut self,
+        lowering: &mut Lowering,
+        port: &mut Port,
+        pc: u64,
+    ) -> Outcome<(u64, Option<Exit>)> {
         let instruction = fetch(self.generation, port, pc)?;
         let next = pc.wrapping_add(instruction.size as u64);
         lowering.begin(pc);
@@ -147,7 +161,8 @@ fn fetch(generation: Generation, port: &mut Port, pc: u64) -> Outcome<Instructio
         fault = port.read(pc.wrapping_add(4 * index), &mut word).err();
         fault.is_none().then(|| u32::from_le_bytes(word))
     });
-    Instruction::decode(generation, words).map_err(|unknown| fault.map_or_else(|| Box::new(unknown), Into::into))
+    Instruction::decode(generation, words)
+        .map_err(|unknown| fault.map_or_else(|| Box::new(unknown), Into::into))
 }
 
 vectorized! {

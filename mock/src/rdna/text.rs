@@ -5,7 +5,8 @@ use std::fmt;
 use super::crosslane::Pattern;
 use super::field;
 use super::instruction::{
-    Access, Compute, Dpp, Encoding, Flow, INLINE_FLOATS, Instruction, Kind, Modifiers, Operand, RESULT_BIT, has_bit,
+    Access, Compute, Dpp, Encoding, Flow, INLINE_FLOATS, Instruction, Kind, Modifiers, Operand, RESULT_BIT,
+    has_bit,
 };
 use super::operation::{Form, Type};
 use super::table::{Control, Motion, Space};
@@ -17,7 +18,7 @@ impl fmt::Display for Instruction {
             Kind::Compute(only) => compute(only).line(self.name),
             Kind::Dual(x, name, y) => format!("{} :: {}", compute(x).line(self.name), compute(y).line(name)),
             Kind::Access(fields) => access(fields).line(self.name),
-            Kind::Flow(fields) => flow(fields).line(self.name),
+            Kind::Flow(fields) => flow(fields, self.name).line(self.name),
             Kind::Hint => self.name.to_owned(),
         })
     }
@@ -74,6 +75,7 @@ fn operand_text(operand: Operand, registers: u32) -> Option<String> {
         Operand::Integer(value) => value.to_string(),
         Operand::Float(index) if registers == 2 => format!("{:?}", INLINE_FLOATS[index]),
         Operand::Float(index) => format!("{:?}", INLINE_FLOATS[index] as f32),
+        Operand::Short(value) => format!("{:#x}", value as u16),
         Operand::Literal(bits) => format!("{bits:#x}"),
     })
 }
@@ -97,7 +99,8 @@ fn compute(compute: &Compute) -> Text {
             source = format!("|{source}|");
         }
         if has_bit(negate, index) && !is_packed {
-            let is_number = !source.starts_with('|') && !matches!(operand, Operand::Scalar(_) | Operand::Vector(_));
+            let is_number =
+                !source.starts_with('|') && !matches!(operand, Operand::Scalar(_) | Operand::Vector(_));
             source = if is_number { format!("neg({source})") } else { format!("-{source}") };
         }
         text.operands.push(source);
@@ -188,12 +191,13 @@ fn swizzle(pattern: u32) -> String {
     }
 }
 
-fn flow(flow: &Flow) -> Text {
+fn flow(flow: &Flow, name: &str) -> Text {
     let mut text = Text::default();
     text.operand(flow.result, 2);
     text.operand(flow.source, 2);
     let is_branch = matches!(flow.control, Control::Jump | Control::IfZero(_) | Control::IfNotZero(_));
-    let is_listed = matches!(flow.control, Control::Trap | Control::Barrier) && flow.immediate != 0;
+    let is_listed =
+        matches!(name, "s_trap" | "s_barrier_wait") || flow.control == Control::End && flow.immediate != 0;
     text.option(is_branch || is_listed, flow.immediate as u16);
     text
 }

@@ -40,7 +40,8 @@ impl Place {
     #[inline(always)]
     fn global(&self, wave: &Wave) -> [u64; LANES] {
         let base = wave.pair(self.base, 0).wrapping_add_signed(self.offset.into());
-        let (low, high) = (&wave[self.address], if self.is_wide { wave[self.address + 1] } else { Lanes::splat(0) });
+        let (low, high) =
+            (&wave[self.address], if self.is_wide { wave[self.address + 1] } else { Lanes::splat(0) });
         let mut addresses = [base; LANES];
         for (lane, address) in addresses.iter_mut().enumerate() {
             *address = address.wrapping_add(u64::from(high.0[lane]) << 32 | u64::from(low.0[lane]));
@@ -53,8 +54,12 @@ impl Place {
     fn local(&self, wave: &Wave, memories: &Memories, bytes: usize) -> Outcome<Lanes> {
         let (base, exec) = (wave.scalar(self.base).wrapping_add_signed(self.offset), wave.scalar(EXEC));
         let addresses = &wave[self.address];
-        let offsets = Lanes::from_fn(|lane| if has_lane(exec, lane) { addresses.0[lane].wrapping_add(base) } else { 0 });
-        let needed = u64::from(offsets.0.iter().fold(0, |highest, &offset| offset.max(highest))) + bytes as u64;
+        let offsets =
+            Lanes::from_fn(
+                |lane| if has_lane(exec, lane) { addresses.0[lane].wrapping_add(base) } else { 0 },
+            );
+        let needed =
+            u64::from(offsets.0.iter().fold(0, |highest, &offset| offset.max(highest))) + bytes as u64;
         match self.space {
             Space::Lds => ensure_room("bytes of LDS", needed, memories.lds_size as u64)?,
             _ => ensure_room("bytes of scratch for each lane", needed, (wave.scratch.len() / LANES) as u64)?,
@@ -109,7 +114,7 @@ vectorized! {
                 let offsets = place.local(wave, memories, N)?;
                 lanes_of(exec).for_each(|lane| values[lane].copy_from_slice(scratch(wave, lane, offsets.0[lane], N)));
             }
-            _ => memories.port.gather(&place.global(wave), exec.into(), &mut values)?,
+            _ => memories.port.gather(place.global(wave), exec.into(), &mut values)?,
         }
         for register in 0..N.div_ceil(4) {
             let words = Lanes::from_fn(|lane| {
@@ -145,7 +150,8 @@ fn store<const N: usize>(wave: &mut Wave, memories: &mut Memories, place: &Place
         }
         return Ok(());
     }
-    Ok(memories.port.scatter(&place.global(wave), exec.into(), &values)?)
+    let addresses = place.global(wave);
+    Ok(lanes_of(exec).try_for_each(|lane| memories.port.write(addresses[lane], &values[lane]))?)
 }
 
 vectorized! {

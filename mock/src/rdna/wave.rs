@@ -3,8 +3,8 @@
 //! Everything that an instruction can name is a row of 32 lanes. A scalar register or a constant has
 //! the same value in each lane, so an operation never asks what kind of operand it has.
 
-use std::ops::{Index, IndexMut};
 use std::iter;
+use std::ops::{Index, IndexMut};
 
 pub const LANES: usize = 32;
 

@@ -9,8 +9,8 @@ mod hazard;
 mod port;
 
 pub use fault::{Cause, Fault};
-pub(crate) use footprint::ByteSet;
 pub(crate) use fault::{Outcome, ensure_room};
+pub(crate) use footprint::ByteSet;
 pub use footprint::Footprint;
 pub use hazard::{Hazard, Hazards};
 pub use port::{Access, Memory, MemoryFault, PAGE_SIZE, Port, Protection};

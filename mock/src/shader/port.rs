@@ -5,15 +5,17 @@
 //! So the page tables are walked once a page, and an access costs little more than its copy.
 
 use std::collections::BTreeMap;
-use std::fmt;
+use std::{fmt, iter};
 
-use super::footprint::PageUse;
+use super::footprint::{ByteSet, PageUse};
 use super::{Counts, Execution, Footprint};
 
 /// The smallest unit that either GPU maps.
 pub const PAGE_SIZE: usize = 4096;
 
-const RECENT_PAGES: usize = 1021;
+const RECENT_PAGES: usize = 4096;
+/// The most bytes that one lane gathers.
+const MAX_VALUE: usize = 16;
 
 /// GPU memory as a shader addresses it.
 pub trait Memory {
@@ -63,10 +65,22 @@ pub struct MemoryFault {
     pub reason: String,
 }
 
+/// Any offset has room for a whole value behind it, which spares the bounds checks.
 struct Page {
-    bytes: [u8; PAGE_SIZE],
-    used: PageUse,
+    bytes: [u8; PAGE_SIZE + MAX_VALUE],
+    /// A flag for each byte. Setting bits would make each lane's load wait for the one before.
+    read: [bool; PAGE_SIZE + MAX_VALUE],
+    written: ByteSet,
     protection: Protection,
+}
+
+impl Page {
+    #[inline(always)]
+    fn read(&mut self, address: u64, bytes: &mut [u8]) {
+        let range = offset_of(address)..offset_of(address) + bytes.len();
+        bytes.copy_from_slice(&self.bytes[range.clone()]);
+        self.read[range].fill(true);
+    }
 }
 
 /// Serves the loads and stores of one dispatch. Stores reach the [`Memory`] in [`Self::finish`].
@@ -76,7 +90,7 @@ pub struct Port<'a> {
     pages: Vec<Box<Page>>,
     /// The index in `pages` of each page number.
     indices: BTreeMap<u64, usize>,
-    /// A direct-mapped cache of `indices`. Its size is prime, since buffers are aligned alike.
+    /// A direct-mapped cache of `indices`.
     recent: Box<[(u64, usize); RECENT_PAGES]>,
     counts: Counts,
 }
@@ -91,21 +105,14 @@ impl<'a> Port<'a> {
     /// Loads one or more bytes. This is fastest where the compiler knows their number.
     #[inline(always)]
     pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Box<MemoryFault>> {
-        let offset = address as usize % PAGE_SIZE;
-        if offset + bytes.len() > PAGE_SIZE {
-            return self.read_across_pages(address, bytes);
-        }
         self.counts.bytes_read += bytes.len() as u64;
-        let page = self.page(address, Access::Read)?;
-        bytes.copy_from_slice(&page.bytes[offset..offset + bytes.len()]);
-        page.used.read.insert(offset, bytes.len());
-        Ok(())
+        self.read_uncounted(address, bytes)
     }
 
     /// Stores one or more bytes. This is fastest where the compiler knows their number.
     #[inline(always)]
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Box<MemoryFault>> {
-        let offset = address as usize % PAGE_SIZE;
+        let offset = offset_of(address);
         if offset + bytes.len() > PAGE_SIZE {
             return self.write_across_pages(address, bytes);
         }
@@ -115,32 +122,38 @@ impl<'a> Port<'a> {
             return Err(fault(address, Access::Write, "the page is read-only"));
         }
         page.bytes[offset..offset + bytes.len()].copy_from_slice(bytes);
-        page.used.written.insert(offset, bytes.len());
+        page.written.insert(offset, bytes.len());
         Ok(())
     }
 
-    /// Loads a value for each of up to 64 lanes whose bit is set in `active`.
+    /// Loads a value for each of up to 64 lanes whose bit is set in `active`. The others get any value.
     #[inline(always)]
     pub fn gather<const N: usize, const LANES: usize>(
         &mut self,
-        addresses: &[u64; LANES],
+        mut addresses: [u64; LANES],
         active: u64,
         values: &mut [[u8; N]; LANES],
     ) -> Result<(), Box<MemoryFault>> {
-        let mut lanes = (0..LANES).filter(|lane| active >> lane & 1 != 0);
-        lanes.try_for_each(|lane| self.read(addresses[lane], &mut values[lane]))
-    }
-
-    /// Stores a value for each of up to 64 lanes whose bit is set in `active`, in rising order.
-    #[inline(always)]
-    pub fn scatter<const N: usize, const LANES: usize>(
-        &mut self,
-        addresses: &[u64; LANES],
-        active: u64,
-        values: &[[u8; N]; LANES],
-    ) -> Result<(), Box<MemoryFault>> {
-        let mut lanes = (0..LANES).filter(|lane| active >> lane & 1 != 0);
-        lanes.try_for_each(|lane| self.write(addresses[lane], &values[lane]))
+        let Some(&first) = addresses.get(active.trailing_zeros() as usize) else { return Ok(()) };
+        self.counts.bytes_read += u64::from(active.count_ones()) * N as u64;
+        // Idle lanes repeat an active one's load, which is quicker than to ask each lane.
+        if active.count_ones() as usize != LANES {
+            for (lane, address) in addresses.iter_mut().enumerate() {
+                *address = if active & 1 << lane != 0 { *address } else { first };
+            }
+        }
+        let spread = addresses.iter().fold(0, |spread, &address| {
+            spread | (address ^ first) | (address.wrapping_add(N as u64 - 1) ^ first)
+        });
+        if spread < PAGE_SIZE as u64 {
+            let page = self.page(first, Access::Read)?;
+            iter::zip(&addresses, values).for_each(|(&address, value)| page.read(address, value));
+        } else {
+            for (&address, value) in iter::zip(&addresses, values) {
+                self.read_uncounted(address, value)?;
+            }
+        }
+        Ok(())
     }
 
     /// Ends a dispatch that took so many instructions, and stores what it wrote.
@@ -148,52 +161,82 @@ impl<'a> Port<'a> {
         let mut footprint = Footprint::default();
         for (number, index) in self.indices {
             let (address, page) = (number * PAGE_SIZE as u64, &self.pages[index]);
-            for run in page.used.written.runs() {
+            for run in page.written.runs() {
                 self.memory.store(address + run.start as u64, &page.bytes[run]);
             }
-            footprint.pages.push((address, page.used.clone()));
+            let used = PageUse { read: ByteSet::from_flags(&page.read), written: page.written.clone() };
+            footprint.pages.push((address, used));
         }
         Execution { footprint, counts: Counts { instructions, ..self.counts } }
     }
 
+    #[inline(always)]
+    fn read_uncounted(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Box<MemoryFault>> {
+        // Looking up the first byte's page but comparing with the last byte's also catches a crossing.
+        let (number, index) = self.recent[slot_of(address)];
+        if number != number_of(address.wrapping_add(bytes.len() as u64 - 1)) || bytes.len() > PAGE_SIZE {
+            return self.read_slowly(address, bytes);
+        }
+        self.pages[index].read(address, bytes);
+        Ok(())
+    }
+
     #[cold]
-    fn read_across_pages(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Box<MemoryFault>> {
-        let (head, tail) = bytes.split_at_mut(PAGE_SIZE - address as usize % PAGE_SIZE);
-        self.read(address, head)?;
-        self.read(address.wrapping_add(head.len() as u64), tail)
+    fn read_slowly(&mut self, mut address: u64, mut bytes: &mut [u8]) -> Result<(), Box<MemoryFault>> {
+        while !bytes.is_empty() {
+            let (head, tail) = bytes.split_at_mut(bytes.len().min(PAGE_SIZE - offset_of(address)));
+            self.page(address, Access::Read)?.read(address, head);
+            (address, bytes) = (address.wrapping_add(head.len() as u64), tail);
+        }
+        Ok(())
     }
 
     #[cold]
     fn write_across_pages(&mut self, address: u64, bytes: &[u8]) -> Result<(), Box<MemoryFault>> {
-        let (head, tail) = bytes.split_at(PAGE_SIZE - address as usize % PAGE_SIZE);
+        let (head, tail) = bytes.split_at(PAGE_SIZE - offset_of(address));
         self.write(address, head)?;
         self.write(address.wrapping_add(head.len() as u64), tail)
     }
 
     #[inline(always)]
     fn page(&mut self, address: u64, access: Access) -> Result<&mut Page, Box<MemoryFault>> {
-        let number = address / PAGE_SIZE as u64;
-        let slot = number as u32 as usize % RECENT_PAGES;
-        if self.recent[slot].0 != number {
-            self.recent[slot] = (number, self.find_or_load(address, access)?);
+        let slot = slot_of(address);
+        if self.recent[slot].0 != number_of(address) {
+            self.recent[slot] = (number_of(address), self.find_or_load(address, access)?);
         }
         Ok(&mut self.pages[self.recent[slot].1])
     }
 
     #[cold]
     fn find_or_load(&mut self, address: u64, access: Access) -> Result<usize, Box<MemoryFault>> {
-        let number = address / PAGE_SIZE as u64;
+        let number = number_of(address);
         if let Some(&index) = self.indices.get(&number) {
             return Ok(index);
         }
-        let mut page =
-            Box::new(Page { bytes: [0; _], used: PageUse::default(), protection: Protection::ReadOnly });
-        let loaded = self.memory.load_page(number * PAGE_SIZE as u64, &mut page.bytes);
+        let (written, protection) = (ByteSet::default(), Protection::ReadOnly);
+        let mut page = Box::new(Page { bytes: [0; _], read: [false; _], written, protection });
+        let bytes = page.bytes.first_chunk_mut().expect("a page holds a page");
+        let loaded = self.memory.load_page(number * PAGE_SIZE as u64, bytes);
         page.protection = loaded.map_err(|reason| fault(address, access, &reason))?;
         self.indices.insert(number, self.pages.len());
         self.pages.push(page);
         Ok(self.pages.len() - 1)
     }
+}
+
+#[inline(always)]
+fn number_of(address: u64) -> u64 {
+    address / PAGE_SIZE as u64
+}
+
+#[inline(always)]
+fn offset_of(address: u64) -> usize {
+    address as usize % PAGE_SIZE
+}
+
+#[inline(always)]
+fn slot_of(address: u64) -> usize {
+    number_of(address) as usize % RECENT_PAGES
 }
 
 #[cold]

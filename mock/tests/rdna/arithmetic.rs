@@ -23,7 +23,9 @@ const COUNT: usize = (THREADS * GROUPS) as usize;
 const ARRAY_BYTES: usize = 8 * COUNT;
 
 pub fn trials() -> Vec<Trial> {
-    let make = |file| trial(format!("{file}_kernels_decode_as_in_llvm_and_compute_as_the_host"), move || compare(file));
+    let make = |file| {
+        trial(format!("{file}_kernels_decode_as_in_llvm_and_compute_as_the_host"), move || compare(file))
+    };
     ["integer", "float", "cooperative"].map(make).into()
 }
 
@@ -41,7 +43,8 @@ fn compare(file: &str) -> Outcome {
     output_of(clang(file)?.args(["host.c", "-rdynamic", "-pthread", "-lm", "-o"]).arg(&host));
     let (mut objects, mut names) = (Vec::new(), Vec::new());
     for chip in CHIPS {
-        let target = ["--target=amdgcn-amd-amdhsa", &format!("-mcpu={chip}"), "-nogpulib", "-O2", "-c", "-o", "-"];
+        let target =
+            ["--target=amdgcn-amd-amdhsa", &format!("-mcpu={chip}"), "-nogpulib", "-O2", "-c", "-o", "-"];
         let bytes = output_of(clang(file)?.args(target));
         assert_decodes_as_llvm_does(generation(chip), &bytes)?;
         names = kernel_names(&bytes);
@@ -57,7 +60,8 @@ fn compare(file: &str) -> Outcome {
         let expected = output_of(Command::new(&host).arg(&name).stdin(File::open(&input).unwrap()));
         for (chip, object) in &objects {
             let outcome = emulate(*chip, object, &name, &operands).and_then(|found| {
-                let differs = |&index: &usize| !result.agrees(&found, &expected, index, name.contains("near"));
+                let differs =
+                    |&index: &usize| !result.agrees(&found, &expected, index, name.contains("near"));
                 (0..COUNT).find(differs).map_or(Ok(()), |index| {
                     let operands = operands.each_ref().map(|array| operand.bits(array, index));
                     let [found, expected] = [&found, &expected].map(|array| result.bits(array, index));
@@ -80,8 +84,8 @@ fn emulate(chip: Chip, object: &CodeObject, name: &str, operands: &[Vec<u8>; 3])
     let mut machine = Machine::default();
     let results = machine.map(&[0; ARRAY_BYTES], Protection::ReadWrite);
     let [a, b, c] = operands.each_ref().map(|array| machine.map(array, Protection::ReadOnly));
-    let dispatch = machine.launch_kernel(chip, object, name, &[results, a, b, c]);
-    let dispatch = Dispatch { groups: [GROUPS, 1, 1], group_size: [THREADS, 1, 1], ..dispatch };
+    let dispatch = machine.launch_kernel(chip, object, name, [THREADS, 1, 1], &[results, a, b, c]);
+    let dispatch = Dispatch { groups: [GROUPS, 1, 1], ..dispatch };
     dispatch.run(&mut machine, &|| false).map_err(|fault| fault.to_string())?;
     Ok(machine.buffer(results).to_vec())
 }

@@ -26,9 +26,11 @@ pub fn objdump(object: &[u8]) -> Outcome<Vec<(String, Vec<u32>)>> {
     Ok(String::from_utf8(listing).unwrap().lines().filter_map(instruction).collect())
 }
 
-/// The words of a line, without the encoding's suffix and cache policies, and with numbers in one base.
+/// The words of a line, without the encoding's suffix and cache policies, and with one way to write a number.
 fn tokens(text: &str) -> Vec<String> {
-    let is_policy = |word: &str| ["glc", "slc", "dlc", "th:", "scope:"].iter().any(|start| word.starts_with(start));
+    let is_policy =
+        |word: &str| ["glc", "slc", "dlc", "th:", "scope:"].iter().any(|start| word.starts_with(start));
+    let text = text.replace(" offset:0x0", "").replace("null", "0");
     let token = |word: &str| {
         let word = ["_dpp", "_e32", "_e64"].iter().fold(word, |word, suffix| word.trim_end_matches(suffix));
         let number = word.strip_prefix("0x").and_then(|digits| u32::from_str_radix(digits, 16).ok());
@@ -41,7 +43,8 @@ fn tokens(text: &str) -> Vec<String> {
 pub fn disagreement(ours: &Instruction, text: &str, words: &[u32]) -> Option<String> {
     let compared = if ours.is_hint() { 1 } else { usize::MAX };
     let is_same = tokens(&ours.to_string()).into_iter().eq(tokens(text).into_iter().take(compared));
-    (!is_same || ours.size() != 4 * words.len()).then(|| format!("{words:08x?}\n  LLVM: {text}\n  ours: {ours}"))
+    (!is_same || ours.size() != 4 * words.len())
+        .then(|| format!("{words:08x?}\n  LLVM: {text}\n  ours: {ours}"))
 }
 
 /// Checks every instruction of a code object, and gives their number.
@@ -51,11 +54,12 @@ pub fn assert_decodes_as_llvm_does(generation: Generation, object: &[u8]) -> Out
     assert_ne!(count, 0);
     listing.sort();
     listing.dedup();
-    let check = |(text, words): &(String, Vec<u32>)| {
-        match Instruction::decode(generation, words.iter().copied().chain(iter::repeat(0))) {
-            Ok(ours) => disagreement(&ours, text, words),
-            Err(error) => Some(format!("{error}: {text}")),
-        }
+    let check = |(text, words): &(String, Vec<u32>)| match Instruction::decode(
+        generation,
+        words.iter().copied().chain(iter::repeat(0)),
+    ) {
+        Ok(ours) => disagreement(&ours, text, words),
+        Err(error) => Some(format!("{error}: {text}")),
     };
     let differences: Vec<String> = listing.iter().filter_map(check).collect();
     assert!(differences.is_empty(), "{} instructions differ:\n{}", differences.len(), differences.join("\n"));

@@ -35,7 +35,7 @@ fn formats(chip: Chip) -> Vec<Format> {
         (0xbe80_0000, 8, 8, [0x003c_003c, 0, 0]),
         (0xbf00_0000, 16, 7, [0x0000_3c3c, 0, 0]),
         (0xb000_0000, 23, 5, [0x003c_7f00, 0, 0]),
-        (0xbf80_0000, 16, 7, [0, 0, 0]),
+        (0xbf80_0000, 16, 7, [0x0000_c000, 0, 0]),
         (0x0000_0100, 25, 6, [0x00fe_fe7f, 0, 0]),
         (0x7e00_0100, 9, 7, [0x007e_007f, 0, 0]),
         (0x7c00_0100, 17, 8, [0x0000_fe7f, 0, 0]),
@@ -43,28 +43,32 @@ fn formats(chip: Chip) -> Vec<Format> {
         (0xd400_0000, 16, 10, [0x0000_003e, 0x0001_793c, 0]),
         (0xd400_007e, 16, 8, [0, 0x0001_793c, 0]),
         (0xd580_0000, 16, 7, [0x0000_003e, 0x0000_013c, 0]),
-        (0xcc00_4000, 16, 7, [0x0000_003e, 0x04f1_793c, 0]),
+        (0xcc00_4000, 16, 7, [0x0000_003e, 0x1cf3_793c, 0]),
         (0xc800_0000, 17, 9, [0x0000_ff3f, 0x3e3e_ff3f, 0]),
-        (0xd800_0000, 18, 8, [0x0000_0303, 0x3f3f_3f3f, 0]),
+        (0xd800_041f, 18, 8, [0, 0x3f3f_3f3f, 0]),
         (0xf400_0000, 13, 11, [0x0000_0c0f, 0x0000_fffc, 0]),
     ];
-    formats.extend(match chip {
-        Chip::Gfx1100 => vec![(0xdc00_0000, 16, 9, [0x0000_4fff, 0x3f3c_3f3f, 0])],
-        _ => [0xec00_0000, 0xed00_0000, 0xee00_0000].map(|bits| (bits, 14, 8, [0x3c, 0x1f92_003f, 0xffff_ff3f])).into(),
-    });
+    if chip == Chip::Gfx1100 {
+        formats.push((0xdc00_0000, 16, 9, [0x0000_4fff, 0x3f3c_3f3f, 0]));
+        formats.push((0xdc00_0000, 16, 9, [0x0000_0fff, 0x3f7c_3f3f, 0]));
+    } else {
+        let flat = [0xec00_007c, 0xed00_0000, 0xed00_007c, 0xee00_0000, 0xee00_007c];
+        formats.extend(flat.map(|bits| (bits, 14, 8, [0x0000_003c, 0x1f12_003f, 0xffff_ff3f])));
+    }
     formats
 }
 
-/// LLVM wants unused fields clear, so each byte of each sample is cleared at random.
-fn samples(chip: Chip) -> Vec<Vec<u32>> {
+/// LLVM wants unused fields clear or full, so the bytes of a sample are at random one of those, or random.
+fn samples(chip: Chip) -> BTreeSet<Vec<u32>> {
     let mut rng = Rng::with_seed(2);
-    let mut samples = Vec::new();
+    let mut samples = BTreeSet::new();
     for (fixed, low, width, varied) in formats(chip) {
-        for number in (0..1 << width).flat_map(|number| [number; 12]) {
-            let mut words = varied.map(|mask| rng.u32(..) & mask & u32::from_le_bytes([0; 4].map(|_| rng.u8(..2) * 255)));
+        for number in (0..1 << width).flat_map(|number| [number; 100]) {
+            let mut byte = |_| [0, 0, 0xff, rng.u8(..)][rng.usize(..4)];
+            let mut words = varied.map(|mask| mask & u32::from_le_bytes(std::array::from_fn(&mut byte)));
             words[0] |= fixed | number << low;
             if let Ok(ours) = Instruction::decode(generation(chip), words.into_iter()) {
-                samples.push(words[..ours.size() / 4].to_vec());
+                samples.insert(words[..ours.size() / 4].to_vec());
             }
         }
     }
@@ -79,13 +83,17 @@ fn every_opcode(chip: Chip) -> Outcome {
         writeln!(source, "sample{index}:").unwrap();
         words.iter().for_each(|word| writeln!(source, ".long {word}").unwrap());
     }
-    let known: BTreeSet<&[u32]> = samples.iter().map(Vec::as_slice).collect();
     let decode = |words: &[u32]| Instruction::decode(generation(chip), words.iter().copied()).unwrap();
     let mut unconfirmed: BTreeSet<&str> = samples.iter().map(|words| decode(words).mnemonic()).collect();
     let opcodes = unconfirmed.len();
     let mut differences = Vec::new();
     for (text, words) in objdump(&assemble(chip, &source)?)? {
-        if known.contains(&words[..]) && !text.starts_with(".long") && !text.contains("/*") {
+        // LLVM refuses some samples, and names the target of a branch that lands on another.
+        if samples.contains(&words)
+            && ![".long", "/*", "sample"]
+                .iter()
+                .any(|mark| text.split(' ').any(|word| word.contains(mark) && !word.starts_with("s_")))
+        {
             let ours = decode(&words);
             unconfirmed.remove(ours.mnemonic());
             differences.extend(disagreement(&ours, &text, &words));

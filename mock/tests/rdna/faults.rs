@@ -73,7 +73,8 @@ fn an_unknown_instruction_is_named() -> Outcome {
 }
 
 fn an_unmapped_address_is_named_and_nothing_is_stored() -> Outcome {
-    let mut bench = Bench::new("global_store_b32 v1, v1, s[2:3]; global_load_b64 v[2:3], v1, s[2:3] offset:4000")?;
+    let mut bench =
+        Bench::new("global_store_b32 v1, v1, s[2:3]; global_load_b64 v[2:3], v1, s[2:3] offset:4000")?;
     assert_eq!(bench.page_fault(), (bench.buffer + 4096, Access::Read));
     assert_eq!(bench.run().unwrap_err().pc, bench.dispatch.entry + PROLOGUE + 12);
     assert_eq!(bench.words(), [0; 1024]);
@@ -188,7 +189,10 @@ fn the_footprint_is_exact_and_shows_a_missing_barrier() -> Outcome {
     hazards.dispatch(1, &written).unwrap();
     hazards.dispatch(2, &read(75)?).unwrap();
     let hazard = hazards.dispatch(3, &read(79)?).unwrap_err();
-    assert_eq!((hazard.address, hazard.earlier, hazard.later), (buffer + 203, (1, Access::Write), (3, Access::Read)));
+    assert_eq!(
+        (hazard.address, hazard.earlier, hazard.later),
+        (buffer + 203, (1, Access::Write), (3, Access::Read))
+    );
     hazards.barrier();
     hazards.dispatch(3, &read(79)?).unwrap();
     Ok(())

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use hcq_amdgpu::Chip;
-use hcq_amdgpu::code::CodeObject;
+use hcq_amdgpu::code::{CodeObject, Signature};
+use hcq_amdgpu::{Chip, Shaders};
 use hcq_mock::rdna::{Dispatch, Generation};
 use hcq_mock::shader::{Memory, PAGE_SIZE, Protection};
 
 pub const CHIPS: [Chip; 2] = [Chip::Gfx1100, Chip::Gfx1201];
+const SHADERS: Shaders =
+    Shaders { engines: 1, compute_units: 1, scratch_slots_per_unit: 1, lds_size: 1 << 16 };
 
 pub fn generation(chip: Chip) -> Generation {
     if chip == Chip::Gfx1100 { Generation::Rdna3 } else { Generation::Rdna4 }
@@ -52,12 +54,22 @@ impl Machine {
     }
 
     /// The same, with the registers that a compiled kernel asks for.
-    pub fn launch_kernel(&mut self, chip: Chip, object: &CodeObject, name: &str, arguments: &[u64]) -> Dispatch {
-        let kernel = object.kernel(name).unwrap();
+    pub fn launch_kernel(
+        &mut self,
+        chip: Chip,
+        object: &CodeObject,
+        name: &str,
+        group_size: [u32; 3],
+        arguments: &[u64],
+    ) -> Dispatch {
+        let arguments_size = size_of_val(arguments) as u32;
+        let pointers = Vec::from_iter((0..arguments_size).step_by(8));
+        let signature = Signature { name, workgroup: group_size, arguments_size, pointers: &pointers };
+        let kernel = object.kernel(signature, SHADERS).unwrap();
         let [rsrc1, rsrc2, _] = kernel.resources(chip.generation());
         let dispatch = self.launch(chip, object.image(), arguments);
         let tmpring_size = 1 | (32 * kernel.scratch_size).div_ceil(256) << 12;
-        Dispatch { entry: dispatch.entry + kernel.entry, rsrc1, rsrc2, tmpring_size, ..dispatch }
+        Dispatch { entry: dispatch.entry + kernel.entry, rsrc1, rsrc2, tmpring_size, group_size, ..dispatch }
     }
 
     fn find(&mut self, address: u64) -> Option<(&mut [u8], Protection)> {

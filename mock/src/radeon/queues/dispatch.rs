@@ -14,8 +14,8 @@ use crate::radeon::memory::hub::{Permission, Span};
 use crate::radeon::memory::{PAGE, join};
 use crate::radeon::rules::{BAD_DISPATCH, MISSING_BARRIER, PAGE_FAULT, UNKNOWN_INSTRUCTION};
 use crate::radeon::traffic::Engine::Compute;
-use crate::rdna::{Cause, Dispatch, Fault, Generation};
-use crate::shader::{self, Execution, Hazards, PAGE_SIZE, Protection};
+use crate::rdna::{Dispatch, Generation};
+use crate::shader::{self, Cause, Execution, Fault, Hazards, PAGE_SIZE, Protection};
 
 /// The compute registers, by their offsets in SET_SH_REG.
 const FIRST_REGISTER: usize = 0x200;

@@ -21,14 +21,20 @@ impl Lowering<'_> {
         };
         let result = self.result(access.result, registers * transfer.addresses())?;
         let mut data = [0; 2];
-        for (row, operand) in data.iter_mut().zip(access.data).filter(|(_, operand)| *operand != Operand::None) {
+        for (row, operand) in
+            data.iter_mut().zip(access.data).filter(|(_, operand)| *operand != Operand::None)
+        {
             *row = self.result(operand, registers)?;
         }
         let offsets = match transfer.pair_stride {
-            Some(stride) => (offset as u16).to_le_bytes().map(|units| i32::from(units) * stride as i32).to_vec(),
+            Some(stride) => {
+                (offset as u16).to_le_bytes().map(|units| i32::from(units) * stride as i32).to_vec()
+            }
             None => vec![offset],
         };
-        let lane_of_address = move |wave: &Wave, lane: usize| wave[place.address].0[lane].wrapping_add_signed(offset) as usize / 4;
+        let lane_of_address = move |wave: &Wave, lane: usize| {
+            wave[place.address].0[lane].wrapping_add_signed(offset) as usize / 4
+        };
         match transfer.motion {
             Motion::Load => {
                 if offsets.len() == 2 && (result..result + registers).contains(&place.address) {

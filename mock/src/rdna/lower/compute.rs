@@ -57,12 +57,13 @@ impl Lowering<'_> {
                 self.copy(old, result, ALL_LANES);
             }
             Form::Packed => {
-                let halves = [(select, negate), (compute.modifiers.select_upper, absolute)].map(|(select, negate)| {
-                    let sources = self.modified(&operation, sources, select, negate, 0);
-                    let half = self.derive(operation, &sources);
-                    self.clamp(clamp, operation.signature.result, half, ALL_LANES);
-                    half
-                });
+                let halves =
+                    [(select, negate), (compute.modifiers.select_upper, absolute)].map(|(select, negate)| {
+                        let sources = self.modified(&operation, sources, select, negate, 0);
+                        let half = self.derive(operation, &sources);
+                        self.clamp(clamp, operation.signature.result, half, ALL_LANES);
+                        half
+                    });
                 self.emit(fast(pack), result, &halves, mask);
             }
             Form::Mixed(part) => self.mixed(compute, part, operands),
@@ -73,7 +74,8 @@ impl Lowering<'_> {
                     operands.sources = self.modified(&operation, sources, select, negate, absolute);
                 }
                 let kind = operation.signature.result;
-                let is_high = kind.is_16_bit() && has_bit(select, RESULT_BIT) && operation.form != Form::Uniform;
+                let is_high =
+                    kind.is_16_bit() && has_bit(select, RESULT_BIT) && operation.form != Form::Uniform;
                 if is_high {
                     operands.result = self.temporary(1);
                 }
@@ -91,7 +93,8 @@ impl Lowering<'_> {
     /// The rows of the operands before any modifier, but after a shuffle between lanes.
     fn operands(&mut self, compute: &Compute, result: Row) -> Outcome<Operands> {
         let Modifiers { select, select_upper, negate, .. } = compute.modifiers;
-        let mut operands = Operands { result, flag: self.result(compute.flag, 1)?, mask: EXEC, sources: [0; 4] };
+        let mut operands =
+            Operands { result, flag: self.result(compute.flag, 1)?, mask: EXEC, sources: [0; 4] };
         for (index, kind) in compute.operation.signature.sources.into_iter().enumerate() {
             let is_widened = matches!(compute.operation.form, Form::Mixed(_)) && has_bit(select_upper, index);
             operands.sources[index] = match kind {
@@ -108,7 +111,14 @@ impl Lowering<'_> {
         Ok(operands)
     }
 
-    fn modified(&mut self, operation: &Operation, mut rows: [Row; 4], select: u8, negate: u8, absolute: u8) -> [Row; 4] {
+    fn modified(
+        &mut self,
+        operation: &Operation,
+        mut rows: [Row; 4],
+        select: u8,
+        negate: u8,
+        absolute: u8,
+    ) -> [Row; 4] {
         for (index, (row, kind)) in rows.iter_mut().zip(operation.signature.sources).enumerate().take(3) {
             if kind.is_16_bit() && has_bit(select, index) {
                 *row = self.high_half(*row);
@@ -159,7 +169,8 @@ impl Lowering<'_> {
     fn mixed(&mut self, compute: &Compute, part: Option<Part>, operands: Operands) {
         let Modifiers { select, select_upper, negate, absolute, clamp } = compute.modifiers;
         let Operands { mut sources, result, mask, .. } = operands;
-        for (index, row) in sources.iter_mut().enumerate().filter(|&(index, _)| has_bit(select_upper, index)) {
+        for (index, row) in sources.iter_mut().enumerate().filter(|&(index, _)| has_bit(select_upper, index))
+        {
             let widen = match has_bit(select, index) {
                 false => fast(|Half(value)| value),
                 true => fast(|both: u32| Half::from_bits((both >> 16) as u16).0),

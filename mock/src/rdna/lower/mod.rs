@@ -5,12 +5,12 @@ mod compute;
 
 use std::collections::HashMap;
 
-use crate::shader::{Outcome, ensure_room};
 use super::instruction::{INLINE_FLOATS, Operand};
 use super::numeric::Half;
 use super::operation::{Body, Form, LaneFunction, Operands, Operation, Signature, Type, Value, WaveFunction};
 use super::transfer::Memories;
 use super::wave::{ALL_LANES, CONSTANTS, Lanes, NULL, Row, SCALARS, SCC, TEMPORARIES, VECTORS, Wave};
+use crate::shader::{Outcome, ensure_room};
 
 type Effect = Box<dyn Fn(&mut Wave, &mut Memories) -> Outcome>;
 
@@ -18,7 +18,12 @@ pub enum Step {
     MultiplyAdd(Operands),
     Wave(WaveFunction, Operands),
     ByLane(LaneFunction, Box<Signature>, Operands),
-    Scalar { function: LaneFunction, operands: Operands, registers: u8, sets_scc: bool },
+    Scalar {
+        function: LaneFunction,
+        operands: Operands,
+        registers: u8,
+        sets_scc: bool,
+    },
     /// Anything else, with the address of its instruction in case it fails.
     Effect(Effect, u64),
 }
@@ -107,7 +112,7 @@ impl<'a> Lowering<'a> {
         let value = match (operand, kind) {
             (Operand::None | Operand::Scalar(NULL), _) => 0,
             (Operand::Scalar(_) | Operand::Vector(_), _) => return self.result(operand, kind.registers()),
-            (Operand::Integer(value), _) => i64::from(value).encode(),
+            (Operand::Integer(value) | Operand::Short(value), _) => i64::from(value).encode(),
             (Operand::Float(index), Type::F16 | Type::Halves) => Half(INLINE_FLOATS[index] as f32).encode(),
             (Operand::Float(index), Type::U64 | Type::I64 | Type::F64) => INLINE_FLOATS[index].encode(),
             (Operand::Float(index), _) => (INLINE_FLOATS[index] as f32).encode(),

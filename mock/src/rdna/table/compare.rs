@@ -10,7 +10,8 @@ use crate::rdna::operation::{Form, Function, Operation, Value, fast, op};
 const FLOAT_PREDICATES: [&str; 14] =
     ["lt", "eq", "le", "gt", "lg", "ge", "o", "u", "nge", "nlg", "ngt", "nle", "neq", "nlt"];
 const INTEGER_PREDICATES: [&str; 6] = ["lt", "eq", "le", "gt", "ne", "ge"];
-const SCALAR_PREDICATES: [(&str, u32); 6] = [("eq", 2), ("lg", 5), ("gt", 4), ("ge", 6), ("lt", 1), ("le", 3)];
+const SCALAR_PREDICATES: [(&str, u32); 6] =
+    [("eq", 2), ("lg", 5), ("gt", 4), ("ge", 6), ("lt", 1), ("le", 3)];
 
 fn comparison<T: Value + PartialOrd>(predicate: u32) -> impl Function<(T, T)> {
     move |a: T, b: T| {
@@ -48,7 +49,10 @@ fn add_vector(t: &mut Table, number: u32, name: &str, operation: Operation) {
 
 fn scalar(t: &mut Table) {
     for (index, (name, predicate)) in (0..).zip(SCALAR_PREDICATES) {
-        let types = [(index, "i32", op(comparison::<i32>(predicate))), (index + 6, "u32", op(comparison::<u32>(predicate)))];
+        let types = [
+            (index, "i32", op(comparison::<i32>(predicate))),
+            (index + 6, "u32", op(comparison::<u32>(predicate))),
+        ];
         for (number, suffix, operation) in types {
             t.add(SOPC + number, &format!("s_cmp_{name}_{suffix}"), operation);
             if !t.is_rdna4() {

@@ -15,13 +15,23 @@ pub fn fill(table: &mut Table) {
     transcendental(table);
     conversions(table);
     products(table);
-    order_of_three::<f32>(table, "f32", table.generation.pick([537, 540, 543, 606, 607], [553, 554, 561, 617, 616]));
-    order_of_three::<Half>(table, "f16", table.generation.pick([585, 588, 591, 608, 609], [555, 556, 562, 619, 618]));
+    order_of_three::<f32>(
+        table,
+        "f32",
+        table.generation.pick([537, 540, 543, 606, 607], [553, 554, 561, 617, 616]),
+    );
+    order_of_three::<Half>(
+        table,
+        "f16",
+        table.generation.pick([585, 588, 591, 608, 609], [555, 556, 562, 619, 618]),
+    );
     if table.is_rdna4() {
         scalar(table);
     }
     let [min, max] = table.generation.pick([15, 16], [21, 22]);
-    for (number, single) in [(0, 43), (1, 45), (2, 44), (3, 8), (4, 3), (5, 4), (6, 5), (7, 7), (10, max), (11, min)] {
+    for (number, single) in
+        [(0, 43), (1, 45), (2, 44), (3, 8), (4, 3), (5, 4), (6, 5), (7, 7), (10, max), (11, min)]
+    {
         table.dual(number, VOP2 + single);
     }
 }
@@ -30,7 +40,11 @@ fn single(t: &mut Table) {
     t.add(VOP2 + 3, "v_add_f32", fast(|a: f32, b: f32| a + b));
     t.add(VOP2 + 4, "v_sub_f32", fast(|a: f32, b: f32| a - b));
     t.add(VOP2 + 5, "v_subrev_f32", fast(|a: f32, b: f32| b - a));
-    t.add(VOP2 + 7, "v_mul_dx9_zero_f32", op(|a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }));
+    t.add(
+        VOP2 + 7,
+        "v_mul_dx9_zero_f32",
+        op(|a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
+    );
     t.add(VOP2 + 8, "v_mul_f32", fast(|a: f32, b: f32| a * b));
     t.moved(VOP2 + 15, VOP2 + 21, "v_min[_num]_f32", fast(min::<f32>));
     t.moved(VOP2 + 16, VOP2 + 22, "v_max[_num]_f32", fast(max::<f32>));
@@ -136,7 +150,8 @@ fn transcendental(t: &mut Table) {
         ("sqrt", [51, 85, 648], f32::sqrt),
     ];
     for (name, [single, half, uniform], function) in functions {
-        let (of_single, of_half) = (op(move |a| flush(function(flush(a)))), op(move |Half(a)| Half(function(a))));
+        let (of_single, of_half) =
+            (op(move |a| flush(function(flush(a)))), op(move |Half(a)| Half(function(a))));
         t.add(VOP1 + single, &format!("v_{name}_f32"), if name == "rcp" { reciprocal } else { of_single });
         t.add(VOP1 + half, &format!("v_{name}_f16"), of_half);
         if t.is_rdna4() {
@@ -191,9 +206,9 @@ fn dot(a: [f32; 2], b: [f32; 2], sum: f32) -> f32 {
 fn products(t: &mut Table) {
     let of_halves = fast(|a: Halves, b: Halves, sum| dot(a.unpack(), b.unpack(), sum));
     t.add(VOP3P + 19, "v_dot2_f32_f16", of_halves);
-    t.add(super::VOPD + 12, "v_dual_dot2acc_f32_f16", of_halves.form(Form::Accumulate));
     if !t.is_rdna4() {
         t.add(VOP2 + 2, "v_dot2acc_f32_f16", of_halves.form(Form::Accumulate));
+        t.dual(12, VOP2 + 2);
     }
     t.add(VOP3P + 32, "v_fma_mix_f32", multiply_add().form(Form::Mixed(None)));
     t.add(VOP3P + 33, "v_fma_mixlo_f16", multiply_add().form(Form::Mixed(Some(Part::Low))));

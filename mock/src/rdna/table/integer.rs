@@ -12,10 +12,9 @@ pub fn fill(table: &mut Table) {
     products(table);
     bits(table);
     narrow(table);
-    for (name, first, min, max) in [
-        ("i32", 0, fast(i32::min), fast(i32::max)),
-        ("u32", 1, fast(u32::min), fast(u32::max)),
-    ] {
+    for (name, first, min, max) in
+        [("i32", 0, fast(i32::min), fast(i32::max)), ("u32", 1, fast(u32::min), fast(u32::max))]
+    {
         table.add(VOP2 + 17 + 2 * first, &format!("v_min_{name}"), min);
         table.add(VOP2 + 18 + 2 * first, &format!("v_max_{name}"), max);
     }
@@ -189,7 +188,11 @@ fn bits(t: &mut Table) {
     t.add(VOP2 + 28, "v_or_b32", fast(|a: u32, b: u32| a | b));
     t.add(VOP2 + 29, "v_xor_b32", fast(|a: u32, b: u32| a ^ b));
     t.add(VOP2 + 30, "v_xnor_b32", op(|a: u32, b: u32| !(a ^ b)));
-    t.add(VOP3 + 528, "v_bfe_u32", fast(|a: u32, at: u32, width: u32| a.wrapping_shr(at) & bit_mask(width, 0)));
+    t.add(
+        VOP3 + 528,
+        "v_bfe_u32",
+        fast(|a: u32, at: u32, width: u32| a.wrapping_shr(at) & bit_mask(width, 0)),
+    );
     let signed_field = |a: i32, at: u32, width: u32| signed_bit_field(a.into(), at % 32, width % 32) as i32;
     t.add(VOP3 + 529, "v_bfe_i32", op(signed_field));
     t.add(VOP3 + 530, "v_bfi_b32", fast(|mask: u32, a: u32, b: u32| mask & a | !mask & b));

@@ -33,7 +33,8 @@ pub fn fill(t: &mut Table) {
     for (first, names) in LDS {
         add_run(t, DS + first, "ds", Space::Lds, names);
     }
-    let crossbar = [(53, "swizzle", Motion::Swizzle), (178, "permute", Motion::Push), (179, "bpermute", Motion::Pull)];
+    let crossbar =
+        [(53, "swizzle", Motion::Swizzle), (178, "permute", Motion::Push), (179, "bpermute", Motion::Pull)];
     for (number, name, motion) in crossbar {
         add(t, DS + number, &format!("ds_{name}_b32"), Space::Lds, motion);
     }
@@ -59,7 +60,9 @@ fn add_run(t: &mut Table, first: u32, prefix: &str, space: Space, names: &str) {
 
 fn add(t: &mut Table, key: u32, name: &str, space: Space, motion: Motion) {
     let has = |word| name.split('_').any(|found| found == word);
-    let typed = |word: &str| Some((word.strip_prefix(['b', 'u', 'i', 'f'])?.parse::<u32>().ok()?, word.starts_with('i')));
+    let typed = |word: &str| {
+        Some((word.strip_prefix(['b', 'u', 'i', 'f'])?.parse::<u32>().ok()?, word.starts_with('i')))
+    };
     let (bits, signed) = name.split('_').find_map(typed).expect("each name has a type");
     let bytes = bits / 8;
     let part = has("d16").then(|| if has("hi") { Part::High } else { Part::Low });

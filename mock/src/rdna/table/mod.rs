@@ -115,7 +115,11 @@ pub enum Motion {
     Load,
     Store,
     /// Replaces the old value by a function of it and of so many values of data.
-    Atomic { update: fn(u64, [u64; 2]) -> u64, data: u32, returns: bool },
+    Atomic {
+        update: fn(u64, [u64; 2]) -> u64,
+        data: u32,
+        returns: bool,
+    },
     /// These three use the LDS crossbar but no memory.
     Swizzle,
     Push,

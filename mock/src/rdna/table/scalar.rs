@@ -39,7 +39,9 @@ fn moves(t: &mut Table) {
     t.add(SOPK, "s_movk_i32", op(|a: i32| a));
     t.add(SOP2 + 48, "s_cselect_b32", op(select::<u32>));
     t.add(SOP2 + 49, "s_cselect_b64", op(select::<u64>));
-    for (number, halves, low, high) in [(50, "ll", 0, 0), (51, "lh", 0, 16), (52, "hh", 16, 16), (53, "hl", 16, 0)] {
+    for (number, halves, low, high) in
+        [(50, "ll", 0, 0), (51, "lh", 0, 16), (52, "hh", 16, 16), (53, "hl", 16, 0)]
+    {
         let function = move |a: u32, b: u32| pack((a >> low) as u16, (b >> high) as u16);
         t.add(SOP2 + number, &format!("s_pack_{halves}_b32_b16"), op(function));
     }
@@ -86,7 +88,11 @@ fn bits(t: &mut Table) {
     t.add(SOP1 + 11, "s_clz_i32_u64", op(|a: u64| or_none(a.leading_zeros(), 64)));
     t.add(SOP1 + 12, "s_cls_i32", op(leading_sign_bits));
     t.add(SOP1 + 13, "s_cls_i32_i64", op(|a: i64| or_none((a ^ a >> 63).leading_zeros(), 64)));
-    t.add(SOP1 + 16, "s_bitset0_b32", op(|bit: u32, old: u32| old & !(1 << (bit % 32))).form(Form::Accumulate));
+    t.add(
+        SOP1 + 16,
+        "s_bitset0_b32",
+        op(|bit: u32, old: u32| old & !(1 << (bit % 32))).form(Form::Accumulate),
+    );
     t.add(SOP1 + 18, "s_bitset1_b32", op(|bit: u32, old: u32| old | 1 << (bit % 32)).form(Form::Accumulate));
     t.add(SOP1 + 22, "s_bcnt0_i32_b32", op(|a: u32| tested(a.count_zeros())));
     t.add(SOP1 + 23, "s_bcnt0_i32_b64", op(|a: u64| tested(a.count_zeros())));
@@ -149,7 +155,10 @@ fn control(t: &mut Table) {
         (SOPP + 38, "s_cbranch_execnz", Control::IfNotZero(EXEC)),
         (SOPP + 48, "s_endpgm", Control::End),
         // RDNA4 splits the barrier. Holding each wave at the second half keeps the first half's promise.
-        t.generation.pick((SOPP + 61, "s_barrier", Control::Barrier), (SOPP + 20, "s_barrier_wait", Control::Barrier)),
+        t.generation.pick(
+            (SOPP + 61, "s_barrier", Control::Barrier),
+            (SOPP + 20, "s_barrier_wait", Control::Barrier),
+        ),
     ];
     for (key, name, control) in controls {
         t.insert(key, name, Action::Control(control));
@@ -165,7 +174,11 @@ fn control(t: &mut Table) {
         (SOPP + 53, "s_setprio"),
         (SOPP + 54, "s_sendmsg"),
     ];
-    let rdna3 = [(SOPP + 4, "s_set_inst_prefetch_distance"), (SOPP + 8, "s_waitcnt_depctr"), (SOPK + 24, "s_waitcnt_vscnt")];
+    let rdna3 = [
+        (SOPP + 4, "s_set_inst_prefetch_distance"),
+        (SOPP + 8, "s_waitcnt_depctr"),
+        (SOPK + 24, "s_waitcnt_vscnt"),
+    ];
     let rdna4 = [
         (SOP1 + 78, "s_barrier_signal"),
         (SOPP + 8, "s_wait_alu"),
