@@ -21,6 +21,7 @@ pub fn trials() -> Vec<Trial> {
         a_batch_longer_than_an_indirect_buffer_runs,
         marks_go_on_across_the_wraps_of_the_timestamp,
         a_replay_is_one_ioctl_and_its_wait_another,
+        a_program_at_the_very_end_of_its_mapping_runs,
         private_memory_is_shared_and_grows,
         qualcomms_code_starts_with_its_own_packet,
         bad_programs_are_refused_before_any_ioctl,
@@ -150,6 +151,17 @@ fn a_replay_is_one_ioctl_and_its_wait_another() -> Outcome {
         assert_eq!((after.ioctls - before.ioctls, after.dispatches - before.dispatches), (2, kernels as u64));
         assert_eq!(device.ioctls(), after.ioctls);
     }
+    Ok(())
+}
+
+/// Code of this size has an allocation of its own, and this kernel is only its last instruction.
+fn a_program_at_the_very_end_of_its_mapping_runs() -> Outcome {
+    let (spy, device) = Spy::open("");
+    let mut shader = Shader { entry: (32 << 10) - 1, ..idle_kernel(256 << 10) };
+    shader.code.rotate_left(8);
+    let program = device.load(shader, [1; 3], &[]).unwrap();
+    run(&device, &[exec(&program, &[], [1; 3])]).unwrap();
+    assert_eq!(spy.mock.statistics().work.instructions, 1);
     Ok(())
 }
 
