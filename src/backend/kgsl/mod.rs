@@ -7,6 +7,13 @@ mod code;
 mod commands;
 mod open;
 
+/// Linux's own declarations, and `build.rs`'s assertions that ours are the same.
+#[cfg(feature = "check-kgsl-header")]
+#[allow(warnings, unsafe_code, clippy::all, reason = "generated")]
+mod header {
+    include!(concat!(env!("OUT_DIR"), "/kgsl_header.rs"));
+}
+
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;

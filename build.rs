@@ -1,0 +1,67 @@
+//! With the feature `check-kgsl-header`, compares our kgsl declarations with the `msm_kgsl.h` that
+//! `HCQ_KGSL_HEADER` names. bindgen reads the header, and each difference is a compile error.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    #[cfg(feature = "check-kgsl-header")]
+    if let Err(error) = header::check() {
+        println!("cargo::error={error}");
+    }
+}
+
+#[cfg(feature = "check-kgsl-header")]
+mod header {
+    use std::error::Error;
+    use std::fmt::Write;
+    use std::path::Path;
+    use std::{env, fs};
+
+    use hcq_kgsl::abi::{self, Layout};
+
+    const VARIABLE: &str = "HCQ_KGSL_HEADER";
+
+    /// Writes the header's declarations, and assertions about them, for `src/backend/kgsl` to include.
+    pub fn check() -> Result<(), Box<dyn Error>> {
+        println!("cargo::rerun-if-env-changed={VARIABLE}");
+        let header =
+            env::var(VARIABLE).map_err(|_| format!("set {VARIABLE} to the path of an msm_kgsl.h"))?;
+        println!("cargo::rerun-if-changed={header}");
+
+        // bindgen does not expand macros such as `_IOWR`, but it evaluates C constants.
+        let (mut constants, mut assertions) = (String::new(), String::new());
+        for (name, value) in abi::constants() {
+            writeln!(constants, "const unsigned HEADER_{name} = {name};")?;
+            writeln!(assertions, "assert!(HEADER_{name} == {value:#x});")?;
+        }
+        for Layout { name, size, align, fields } in abi::LAYOUTS {
+            writeln!(
+                assertions,
+                "assert!(size_of::<{name}>() == {size} && align_of::<{name}>() == {align});"
+            )?;
+            for (field, offset, size) in fields.iter().filter(|(field, ..)| !field.starts_with('_')) {
+                writeln!(assertions, "assert!(std::mem::offset_of!({name}, {field}) == {offset});")?;
+                writeln!(assertions, "assert!(field_size(|it: {name}| it.{field}) == {size});")?;
+            }
+        }
+        let bindings = bindgen::builder()
+            .header(&header)
+            .header_contents("constants.h", &constants)
+            .clang_args([
+                "-D__user=",
+                "-include",
+                "stddef.h",
+                "-include",
+                "stdint.h",
+                "-include",
+                "linux/ioctl.h",
+            ])
+            .allowlist_type("kgsl_.*")
+            .allowlist_var("HEADER_.*")
+            .generate_comments(false)
+            .generate()
+            .map_err(|error| format!("cannot read {header}: {error}"))?;
+        let helper = "const fn field_size<S, F>(_: fn(S) -> F) -> usize { size_of::<F>() }";
+        let text = format!("{bindings}\n{helper}\nconst _: () = {{\n{assertions}}};\n");
+        Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("kgsl_header.rs"), text)?)
+    }
+}
