@@ -44,17 +44,11 @@ mod header {
             }
         }
         let bindings = bindgen::builder()
-            .header(&header)
             .header_contents("constants.h", &constants)
-            .clang_args([
-                "-D__user=",
-                "-include",
-                "stddef.h",
-                "-include",
-                "stdint.h",
-                "-include",
-                "linux/ioctl.h",
-            ])
+            .clang_arg("-D__user=")
+            .clang_args(
+                ["stddef.h", "stdint.h", "linux/ioctl.h", &header].map(|file| ["-include", file]).concat(),
+            )
             .allowlist_type("kgsl_.*")
             .allowlist_var("HEADER_.*")
             .generate_comments(false)
