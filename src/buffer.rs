@@ -40,7 +40,7 @@ impl Buffer {
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         let (target, link) = (self.region.view(offset, bytes.len() as u64)?, self.device.link());
         link.await_relays()?;
-        link.write(&target, bytes)
+        link.write(&target, bytes, None)
     }
 
     /// Reads bytes, after the work that [`Device::synchronize`] waits for.

@@ -9,6 +9,7 @@ mod error;
 mod kernel;
 mod link;
 mod output;
+pub mod profile;
 mod queue;
 mod ranges;
 mod recording;

@@ -7,6 +7,7 @@ mod schedule;
 mod work;
 
 use std::any::Any;
+use std::slice;
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
@@ -17,10 +18,14 @@ use parking_lot::{Condvar, Mutex};
 pub(crate) use schedule::{Stream, Wakeups};
 pub(crate) use work::{Field, Patch, Segment, Transfer, Value, Work};
 
-use crate::backend::{Backend, Handle, Loaded, Mark, Placement, Region};
+use crate::backend::{Backend, Handle, Loaded, Mark, Placement, Region, Submission};
+use crate::profile::{Activity, Tap};
 use crate::error::require;
 use crate::recording::Capture;
 use crate::{DeviceInfo, Error, Kernel, Result};
+
+/// Whatever running work needs to stay alive.
+type Resources = Arc<dyn Any + Send + Sync>;
 
 pub(crate) struct Link {
     /// Declared first, so that what ran on the backend is freed before it.
@@ -39,10 +44,11 @@ pub(crate) struct Link {
 #[derive(Default)]
 pub(crate) struct State {
     /// Covers all that the backend was given.
-    last: Mark,
-    running: VecDeque<(Mark, Arc<dyn Any + Send + Sync>)>,
+    pub(crate) last: Mark,
+    running: VecDeque<(Mark, Resources)>,
     held: Vec<schedule::Backlog>,
     pub(crate) recorder: Option<Arc<Mutex<Capture>>>,
+    pub(crate) profiler: Option<Box<Tap>>,
 }
 
 impl Link {
@@ -115,29 +121,38 @@ impl Link {
         Ok(Arc::new(Loaded { handle, kernel: kernel.clone(), code }))
     }
 
-    /// Writes memory after all running work.
-    pub(crate) fn write(&self, target: &Region, bytes: &[u8]) -> Result<()> {
-        let mut state = self.state.lock();
-        self.upload(&mut state, target, bytes)?;
-        if let Some(recorder) = &state.recorder {
-            recorder.lock().host_write(target, bytes.into());
+    /// Writes memory after all running work. `origin` is where the bytes were read, if on another device.
+    pub(crate) fn write(
+        self: &Arc<Self>,
+        target: &Region,
+        bytes: &[u8],
+        origin: Option<&(Arc<Link>, Region)>,
+    ) -> Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
         }
-        Ok(())
-    }
-
-    fn upload(&self, state: &mut State, target: &Region, bytes: &[u8]) -> Result<()> {
-        if !bytes.is_empty() {
+        let state = &mut *self.state.lock();
+        let from = origin.map(|(link, source)| (&**link, slice::from_ref(source)));
+        let activity = || Activity::copy(from, Some((self, slice::from_ref(target))));
+        Tap::around(self, state, activity, |state| {
             let mark = self.call(|backend| backend.upload(target, bytes, state.last, self.deadline()))?;
             self.track(state, mark, target.allocation.clone());
+            Ok(())
+        })?;
+        match (&state.recorder, origin) {
+            (Some(recorder), Some((_, source))) => recorder.lock().transfer(target, source, bytes),
+            (Some(recorder), None) => recorder.lock().host_write(target, bytes.into()),
+            (None, _) => {}
         }
         Ok(())
     }
 
     /// Reads memory after all running work.
-    pub(crate) fn read(&self, source: &Region, bytes: &mut [u8]) -> Result<()> {
-        let mut state = self.state.lock();
-        self.download(&state, source, bytes)?;
-        self.retire(&mut state);
+    pub(crate) fn read(self: &Arc<Self>, source: &Region, bytes: &mut [u8]) -> Result<()> {
+        let state = &mut *self.state.lock();
+        let activity = || Activity::copy(Some((self, slice::from_ref(source))), None);
+        Tap::around(self, state, activity, |state| self.download(state, source, bytes))?;
+        self.retire(state);
         Ok(())
     }
 
@@ -147,6 +162,14 @@ impl Link {
             self.note_reached(state.last);
         }
         Ok(())
+    }
+
+    /// Gives the backend work, keeps `resources` alive for it, and returns the mark of its end.
+    pub(crate) fn start_now(&self, state: &mut State, work: Submission<'_>, resources: Resources) -> Result<Mark> {
+        let after = work.after;
+        let mark = self.call(|backend| backend.submit(work, self.deadline()))?.join(after);
+        self.track(state, mark, resources);
+        Ok(mark)
     }
 
     pub(crate) fn synchronize(&self) -> Result<()> {
@@ -186,7 +209,7 @@ impl Link {
     }
 
     /// Keeps `resources` alive until `mark`.
-    fn track(&self, state: &mut State, mark: Mark, resources: Arc<dyn Any + Send + Sync>) {
+    pub(crate) fn track(&self, state: &mut State, mark: Mark, resources: Resources) {
         state.last = state.last.join(mark);
         self.retire(state);
         state.running.push_back((mark, resources));

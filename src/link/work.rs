@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 
 use super::{Link, State};
 use crate::backend::{Argument, Engine, Handle, Mark, Op, Region, Reuse, Submission};
+use crate::profile::Tap;
 use crate::{Result, Signal};
 
 /// Commands that need no decision by the host between them. They happen in the order of the fields.
@@ -70,12 +71,9 @@ impl Transfer {
         for offset in (0..source.size).step_by(Self::CHUNK as usize) {
             let size = Self::CHUNK.min(source.size - offset);
             chunk.resize(size as usize, 0);
-            from.read(&source.view(offset, size)?, &mut chunk)?;
-            let mut state = to.state.lock();
-            if let Some(recorder) = &state.recorder {
-                recorder.lock().transfer(&target.view(offset, size)?, &source.view(offset, size)?, &chunk);
-            }
-            to.upload(&mut state, &target.view(offset, size)?, &chunk)?;
+            let origin = (from.clone(), source.view(offset, size)?);
+            from.read(&origin.1, &mut chunk)?;
+            to.write(&target.view(offset, size)?, &chunk, Some(&origin))?;
         }
         Ok(())
     }
@@ -177,7 +175,7 @@ impl Work {
     /// Gives the work to the backend, and returns the mark of its end.
     pub(super) fn start(
         shared: &Arc<Mutex<Self>>,
-        link: &Link,
+        link: &Arc<Link>,
         state: &mut State,
         after: Mark,
     ) -> Result<Mark> {
@@ -196,10 +194,17 @@ impl Work {
         if let Some(recorder) = &state.recorder {
             recorder.lock().work(link, work, |source, bytes| link.download(state, source, bytes))?;
         }
-        let (flushes, invalidations) = (&work.flushes.active, &work.invalidations.active);
-        let submission = Submission { after, flushes, batch: work.batch.as_mut(), invalidations };
-        work.last_run = link.call(|backend| backend.submit(submission, link.deadline()))?.join(after);
-        link.track(state, work.last_run, shared.clone());
+        work.last_run = match Tap::start(link, state, work)? {
+            Some(mark) => {
+                link.track(state, mark, shared.clone());
+                mark
+            }
+            None => {
+                let (flushes, invalidations) = (&work.flushes.active, &work.invalidations.active);
+                let submission = Submission { after, flushes, batch: work.batch.as_mut(), invalidations };
+                link.start_now(state, submission, shared.clone())?
+            }
+        };
         Ok(work.last_run)
     }
 }
