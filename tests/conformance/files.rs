@@ -36,7 +36,6 @@ fn everything() -> Recording {
 }
 
 fn version_1_still_opens() -> Outcome {
-    everything().save("tests/conformance/version-1.hcq").unwrap(); // ONCE
     assert!(Recording::read_from(VERSION_1).unwrap() == everything());
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("saved.hcq");
