@@ -65,6 +65,10 @@ impl Config {
         self.chip.generation() == Generation::Gfx12
     }
 
+    pub fn link_speed(&self) -> u32 {
+        if self.slow_link { 480 } else { 10_000 }
+    }
+
     pub fn vram_size(&self) -> u64 {
         if self.traces { 512 << 20 } else { 16 << 30 }
     }

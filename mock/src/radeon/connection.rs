@@ -85,7 +85,7 @@ impl Transport for Connection {
     }
 
     fn link_speed(&self) -> u32 {
-        if self.0.lock().config.slow_link { 480 } else { 10_000 }
+        self.0.lock().config.link_speed()
     }
 }
 

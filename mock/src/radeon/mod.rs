@@ -47,6 +47,11 @@ impl Radeon {
         self.0.lock().config.chip
     }
 
+    /// The speed of the USB link, in Mbit/s.
+    pub fn link_speed(&self) -> u32 {
+        self.0.lock().config.link_speed()
+    }
+
     /// Opens the bridge, as a new process would. A bridge that was unplugged is plugged in again.
     pub fn connect(&self) -> Connection {
         self.0.lock().connect();
