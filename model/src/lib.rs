@@ -1,10 +1,39 @@
 //! Compiles ONNX models to hcq recordings, and runs them.
+//!
+//! ```no_run
+//! use hcq_model::{Model, Options};
+//!
+//! let device = hcq::Device::open("auto")?;
+//! let mut model = Model::load(&device, "resnet18.onnx", &Options::default())?;
+//! model.set_input("img", &vec![0.5f32; 3 * 224 * 224])?;
+//! model.run()?;
+//! let logits: Vec<f32> = model.output("logits")?;
+//! # Ok::<(), hcq_model::Error>(())
+//! ```
+//!
+//! A model passes through `onnx` (the file), `lower` (its operators), `graph` (a few forms of tensor), `kernel`
+//! (fused and tiled kernels in one IR) and `target` (WGSL or machine code).
 
-#[expect(dead_code, reason = "the compiler that uses it comes next")]
+mod array;
+mod compile;
+mod error;
+mod graph;
 mod kernel;
-mod target {
-    pub mod adreno;
-    mod process;
-}
+mod lower;
+mod model;
+mod onnx;
+mod options;
+mod slices;
+mod summary;
+mod target;
 
+pub use array::{Array, Element};
+pub use compile::{compile, compile_bytes, is_recording, recording};
+pub use error::{Error, Result};
+pub use half::f16;
+pub use lower::operators;
+pub use model::Model;
+pub use options::{Options, Progress};
+pub use slices::output_slices;
+pub use summary::{Declared, Dimension, Summary, inspect};
 pub use target::adreno::{MESA_SUBCOMMAND, Mesa, serve_mesa};

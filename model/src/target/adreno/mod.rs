@@ -10,15 +10,11 @@ mod source;
 mod texture;
 
 pub use helper::{MESA_SUBCOMMAND, Mesa, serve_mesa};
+pub(super) use render::render;
 
 use hcq::{Access, Param};
 
 use crate::kernel::ir::Kernel;
-
-/// Compiles each kernel to a container that holds it under the name `entry`.
-pub(crate) fn compile(mesa: &Mesa, entry: &str, kernels: &[&Kernel]) -> Result<Vec<Vec<u8>>, String> {
-    mesa.compile(kernels.iter().map(|kernel| render::render(entry, kernel)))
-}
 
 /// How the compiled kernel takes its buffers. Each must start at a multiple of 64 bytes.
 pub(crate) fn params(kernel: &Kernel) -> Vec<Param> {

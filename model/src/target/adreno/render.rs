@@ -8,7 +8,7 @@ use crate::kernel::ir::{Binary, Element, Expr, Kernel, Memory, Statement, Type, 
 /// Each shared array starts where the widest load can.
 const SHARED_ALIGNMENT: u32 = 16;
 
-pub(super) fn render(name: &str, kernel: &Kernel) -> String {
+pub fn render(name: &str, kernel: &Kernel) -> String {
     let mut renderer = Renderer {
         kernel,
         textures: textures(kernel),

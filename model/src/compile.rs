@@ -1,0 +1,124 @@
+//! From an ONNX model to a recording.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use hcq::{Recording, RecordingBuilder, Span, Target};
+
+use crate::graph::{Form, Id, MAX_ELEMENTS};
+use crate::kernel::{Layout, Schedule, Storage, generate};
+use crate::lower::{Program, lower};
+use crate::onnx::Onnx;
+use crate::target::Compiler;
+use crate::{Error, Options, Result};
+
+/// The key of the metadata that holds the values of fixed inputs, as JSON.
+pub const FIXED_INPUTS: &str = "hcq.fixed_inputs";
+
+/// Compiles an ONNX file. It needs no GPU.
+pub fn compile(path: impl AsRef<Path>, target: Target, options: &Options) -> Result<Recording> {
+    options.report("reading", 0, 1);
+    translate(&Onnx::read(path.as_ref())?, target, options)
+}
+
+/// Compiles an ONNX model that is in memory, and so has no files of weights beside it.
+pub fn compile_bytes(onnx: impl Into<Vec<u8>>, target: Target, options: &Options) -> Result<Recording> {
+    translate(&Onnx::parse(onnx.into(), Vec::new())?, target, options)
+}
+
+/// Whether a file is a saved recording, going by its first bytes. Anything else is taken for ONNX.
+pub fn is_recording(path: impl AsRef<Path>) -> Result<bool> {
+    let (path, mut start) = (path.as_ref(), Vec::new());
+    File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).map_err(Error::file(path))?;
+    Ok(Recording::has_magic(&start))
+}
+
+/// Loads a saved recording, or compiles an ONNX file for `target`.
+pub fn recording(path: impl AsRef<Path>, target: Target, options: &Options) -> Result<Recording> {
+    if !is_recording(&path)? {
+        return compile(path, target, options);
+    }
+    options.report("reading", 0, 1);
+    Ok(Recording::load(path)?)
+}
+
+fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording> {
+    let mut program = lower(onnx, options)?;
+    let compiler = Compiler::find(target, options)?;
+    options.report("reading", 1, 1);
+    let results = program.states.iter().flat_map(|state| [state.next, state.update]);
+    let schedule = Schedule::new(&program.nodes, program.outputs.iter().map(|output| output.1).chain(results));
+    let storage = storage(&mut program, &schedule, options.fp16)?;
+
+    let (mut numbers, mut launches) = (HashMap::new(), Vec::new());
+    for (done, (&root, fused)) in schedule.kernels.iter().enumerate() {
+        options.report("generating", done, schedule.kernels.len());
+        if program.nodes[root].count() > 0 {
+            let launch = generate(&program.nodes, &storage, root, fused, compiler.threads());
+            let next = numbers.len();
+            let number = *numbers.entry(launch.kernel).or_insert(next);
+            launches.push((fused.reductions.last().copied().unwrap_or(root), number, launch.groups, launch.arguments));
+        }
+    }
+    let mut kernels: Vec<_> = numbers.into_iter().collect();
+    kernels.sort_by_key(|(_, number)| *number);
+    let kernels = compiler.compile(&Vec::from_iter(kernels.into_iter().map(|(kernel, _)| kernel)), options)?;
+
+    let mut builder = RecordingBuilder::new(target);
+    let mut spans = ports(&mut builder, &program);
+    for (main, number, groups, arguments) in launches {
+        let span = |(id, layout): (Id, Layout)| {
+            let node = &program.nodes[id];
+            *spans.entry((id, layout)).or_insert_with(|| match (&node.form, storage[id]) {
+                (Form::Data(data), _) => builder.constant(layout.arrange(data, &node.shape)),
+                (_, storage) => builder.scratch((node.count() * storage.expect("it is stored").0.size()) as u64),
+            })
+        };
+        let arguments: Vec<_> = arguments.into_iter().map(span).collect();
+        let origin = program.nodes[main].origin.map(|origin| program.origins[origin]);
+        let label = origin.map_or("copy".into(), |node| format!("{} {}", node.op_type, node.label()));
+        builder.exec(label, &kernels[number], groups, arguments);
+    }
+    let mut recording = builder.finish()?;
+    recording.metadata = onnx.metadata.clone();
+    recording.metadata.retain(|key, _| !key.starts_with("hcq."));
+    if !program.fixed.is_empty() {
+        let fixed = serde_json::to_string(&program.fixed).expect("arrays are plain data");
+        recording.metadata.insert(FIXED_INPUTS.into(), fixed);
+    }
+    Ok(recording)
+}
+
+/// The type in memory of each node that is there.
+fn storage(program: &mut Program, schedule: &Schedule, fp16: bool) -> Result<Vec<Option<Storage>>> {
+    let mut storage = vec![None; program.nodes.len()];
+    for (id, node) in program.nodes.iter_mut().enumerate().filter(|&(id, _)| schedule.live[id]) {
+        Storage::halve_constant(node, fp16);
+        if schedule.kernels.contains_key(&id) || matches!(node.form, Form::Data(_)) {
+            storage[id] = Some(Storage::internal(node));
+        }
+        if let (Some(_), Some(origin), true) = (storage[id], node.origin, node.count() > MAX_ELEMENTS) {
+            let problem = format!("a step of it has the shape {:?}, past the limit of {MAX_ELEMENTS} elements", node.shape);
+            return Err(program.origins[origin].error(problem));
+        }
+    }
+    let states = program.states.iter().flat_map(|state| [state.input, state.next, state.update]);
+    for id in program.inputs.iter().chain(&program.outputs).map(|port| port.1).chain(states) {
+        storage[id] = Some(Storage(program.nodes[id].dtype));
+    }
+    Ok(storage)
+}
+
+/// Declares the inputs, outputs and states.
+fn ports(builder: &mut RecordingBuilder, program: &Program) -> HashMap<(Id, Layout), Span> {
+    let mut spans = Vec::new();
+    spans.extend(program.inputs.iter().map(|(port, id)| (*id, builder.input(&port.name, port.ty.clone()))));
+    spans.extend(program.outputs.iter().map(|(port, id)| (*id, builder.output(&port.name, port.ty.clone()))));
+    for state in &program.states {
+        let span = builder.state(&state.port.name, state.port.ty.clone());
+        spans.extend([(state.input, span), (state.update, span)]);
+    }
+    spans.into_iter().map(|(id, span)| ((id, Layout::of(&program.nodes[id])), span)).collect()
+}

@@ -1,0 +1,68 @@
+//! What a caller can choose about compiling.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::{Array, Mesa};
+
+/// How an ONNX model is compiled. By default nothing is cached, and compilers are looked for on the path.
+#[derive(Clone)]
+pub struct Options {
+    /// Shapes for inputs that have open dimensions.
+    pub shapes: BTreeMap<String, Vec<usize>>,
+    /// Inputs like those that the model will get. They settle open dimensions too, and an input that decides a
+    /// shape or an axis is fixed at its value here.
+    pub examples: BTreeMap<String, Array>,
+    /// Stores weights and activations in half precision. Arithmetic, inputs and outputs stay as they are.
+    pub fp16: bool,
+    /// The compiler for Radeons. By default `clang-19`, or else a newer one.
+    pub clang: Option<PathBuf>,
+    /// The compiler for the Adreno.
+    pub mesa: Mesa,
+    /// A folder that keeps compiled kernels.
+    pub cache: Option<PathBuf>,
+    /// The most bytes that the cache keeps.
+    pub cache_size: u64,
+    /// Called as the work goes on, from any thread.
+    pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+}
+
+/// How far a stage of compiling or loading has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Progress {
+    /// `reading`, `generating`, `compiling` or `loading`.
+    pub stage: &'static str,
+    /// The steps of this stage that are done.
+    pub done: usize,
+    /// All its steps.
+    pub total: usize,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let (shapes, examples, mesa) = Default::default();
+        Self { shapes, examples, fp16: false, clang: None, mesa, cache: None, cache_size: 256 << 20, progress: None }
+    }
+}
+
+impl Options {
+    /// Takes the compilers from `HCQ_CLANG` and `HCQ_MESA`, and caches in `hcq` under `XDG_CACHE_HOME` or `~/.cache`.
+    pub fn from_env() -> Self {
+        let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let caches = path("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
+        Self {
+            clang: path("HCQ_CLANG"),
+            mesa: Mesa { library: path("HCQ_MESA"), ..Mesa::default() },
+            cache: caches.or_else(|| Some(env::home_dir()?.join(".cache"))).map(|folder| folder.join("hcq")),
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn report(&self, stage: &'static str, done: usize, total: usize) {
+        if let Some(progress) = &self.progress {
+            progress(Progress { stage, done, total });
+        }
+    }
+}
