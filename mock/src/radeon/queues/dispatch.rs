@@ -33,6 +33,7 @@ const USER_DATA_0: usize = 0x240;
 const WAVE32_SHADER: u32 = 1 << 0 | 1 << 15;
 const START_AT_ZERO: u32 = 1 << 2;
 const HARMLESS: u32 = 1 << 6 | 1 << 13 | 1 << 17;
+const UNSET_USER_DATA: u32 = 0xBAD0_BAD0;
 const SCRATCH_ENABLED: u32 = 1 << 0;
 const SCRATCH_UNIT: u64 = 256;
 
@@ -167,7 +168,11 @@ impl Machine {
         pipe.get::<1>(PGM_RSRC3, "PGM_RSRC3")?;
         let mut user_data = [0; 16];
         for (index, word) in user_data.iter_mut().enumerate().take((rsrc2 >> 1 & 0x1F) as usize) {
-            [*word] = pipe.get(USER_DATA_0 + index, "USER_DATA")?;
+            [*word] = match pipe.get(USER_DATA_0 + index, "USER_DATA") {
+                // For an erratum of gfx1100 (UserSGPRInit16Bug), LLVM adds user registers that nothing reads.
+                Err(_) if index >= 2 && !self.config.is_gfx12() => [UNSET_USER_DATA],
+                set => set?,
+            };
         }
         let scratch = match rsrc2 & SCRATCH_ENABLED {
             0 => None,
