@@ -24,7 +24,7 @@ rules! {
     MISSING_FLUSH = "missing-flush";
     /// A dispatch that loads constants gives `CONSTLEN` a length.
     CONSTANT_LENGTH = "constant-length";
-    /// No more constants are loaded than `CONSTLEN` enables.
+    /// No more constants are loaded than `CONSTLEN` enables, or than their buffer holds.
     CONSTANT_OVERRUN = "constant-overrun";
     /// The sizes of private memory are in the registers' units, and agree.
     PRIVATE_UNITS = "private-units";

@@ -105,6 +105,7 @@ impl<'a> Compute<'a> {
         let words = match (bits(what, 16..=17), table) {
             (0, None) if inline.len() == count => inline.to_vec(),
             (2, _) if inline.is_empty() && count > 0 && address.is_multiple_of(16) => {
+                let count = if table.is_none() { self.constants_in_reach(address, count)? } else { count };
                 cache::read(self.kernel, address, count)?
             }
             (source, _) => {
@@ -116,12 +117,23 @@ impl<'a> Compute<'a> {
         match table {
             Some(table) => self.loaded.tables[table as usize] = Some((address, units)),
             None => {
-                let (constants, end) = (&mut self.loaded.constants, 4 * offset + count);
+                let (constants, end) = (&mut self.loaded.constants, 4 * offset + words.len());
                 constants.resize(constants.len().max(end), 0);
                 constants[4 * offset..end].copy_from_slice(&words);
             }
         }
         Ok(())
+    }
+
+    /// How many of `count` words lie in the buffer at `address`. On a device another usually follows it.
+    fn constants_in_reach(&self, address: u64, count: usize) -> Result<usize, Complaint> {
+        let room = self.kernel.lock().objects.room_at(address).map_or(count, |bytes| bytes as usize / 4);
+        self.kernel.insist(CONSTANT_OVERRUN, count <= room, || {
+            format!(
+                "{count} words of constants are loaded from {address:#x}, where the buffer has {room} left"
+            )
+        })?;
+        Ok(count.min(room))
     }
 
     /// Runs the kernel that the state describes. Returns its address, and what it did.

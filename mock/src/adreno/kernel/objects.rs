@@ -240,7 +240,12 @@ impl Objects {
 
     /// Whether one object holds all of so many bytes.
     pub fn holds(&self, address: u64, length: u64) -> bool {
-        self.translate(address).is_ok_and(|(object, offset)| length <= object.size - offset as u64)
+        self.room_at(address).is_some_and(|room| length <= room)
+    }
+
+    /// The bytes from an address to the end of its object.
+    pub fn room_at(&self, address: u64) -> Option<u64> {
+        self.translate(address).ok().map(|(object, offset)| object.size - offset as u64)
     }
 
     fn translate(&self, address: u64) -> Result<(&Object, usize), String> {
