@@ -1,0 +1,17 @@
+"""Usage: write_cases.py FOLDER. Writes the test cases for the models there, and all others, to FOLDER/cases."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import benchmark_models
+import onnx
+import trained_models
+
+models = Path(sys.argv[1])
+cases = models / "cases"
+shutil.rmtree(cases, ignore_errors=True)
+cases.mkdir()
+(cases / "node").symlink_to(Path(onnx.__file__).parent / "backend/test/data/node")
+benchmark_models.write(models, cases / "benchmark")
+trained_models.write(models / "downloads", cases / "trained")
