@@ -6,8 +6,8 @@ use super::Dispatch;
 use super::isa::{Conversion, PREDICATE_REGISTER, Rounding, SHARED_REGISTERS, SHARED_REGISTERS_END, Type};
 use super::lanes::Function::{self, *};
 use super::lanes::Row;
-use super::program::{GARBAGE, RowId, STAGING, Step, within};
-use crate::shader::Cause;
+use super::program::{GARBAGE, RowId, STAGING, Step};
+use crate::shader::{Cause, Outcome, ensure_room};
 
 /// A value in each lane, and the name of the row that holds it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -50,11 +50,11 @@ impl<'a> Builder<'a> {
     }
 
     /// Frees the temporaries of an instruction.
-    pub fn end_instruction(&mut self) -> Result<(), Cause> {
+    pub fn end_instruction(&mut self) -> Outcome {
         self.temporaries = 0;
         match self.rows.len() <= usize::from(RowId::MAX) {
             true => Ok(()),
-            false => Err(Cause::Unsupported(format!("more than {} different constants", RowId::MAX))),
+            false => Err(Cause::Unsupported(format!("more than {} different constants", RowId::MAX)).into()),
         }
     }
 
@@ -89,13 +89,13 @@ impl<'a> Builder<'a> {
     }
 
     /// The row of a register, and its bit offset there if it is half of a full one.
-    fn locate(&self, number: u16, half: bool) -> Result<(Operand, Option<u32>), Cause> {
+    fn locate(&self, number: u16, half: bool) -> Outcome<(Operand, Option<u32>)> {
         let Dispatch { full_registers, half_registers, merged_registers, .. } = *self.dispatch;
         let first = match number {
             ..SHARED_REGISTERS => 0,
             SHARED_REGISTERS..SHARED_REGISTERS_END => SHARED_REGISTERS,
             _ if number & !3 == PREDICATE_REGISTER => return Ok((Operand::Full(number), None)),
-            _ => return Err(Cause::Unsupported(format!("register r{}", number / 4))),
+            _ => return Err(Cause::Unsupported(format!("register r{}", number / 4)).into()),
         };
         if first == 0 {
             let (resource, given) = match (half, merged_registers) {
@@ -103,7 +103,7 @@ impl<'a> Builder<'a> {
                 (true, false) => ("half registers", half_registers),
                 (true, true) => ("half registers", half_registers.max(full_registers.saturating_mul(2))),
             };
-            within(resource, u64::from(number / 4 + 1), given.into())?;
+            ensure_room(resource, u64::from(number / 4 + 1), given.into())?;
         }
         Ok(match (half, merged_registers) {
             (false, _) => (Operand::Full(number), None),
@@ -112,7 +112,7 @@ impl<'a> Builder<'a> {
         })
     }
 
-    pub fn read(&mut self, number: u16, half: bool) -> Result<Operand, Cause> {
+    pub fn read(&mut self, number: u16, half: bool) -> Outcome<Operand> {
         Ok(match self.locate(number, half)? {
             (row, None) => row,
             (row, Some(shift)) => {
@@ -122,12 +122,12 @@ impl<'a> Builder<'a> {
     }
 
     /// The register's own row, if a load can go straight to it.
-    pub fn direct(&self, number: u16, half: bool) -> Result<Option<Operand>, Cause> {
+    pub fn direct(&self, number: u16, half: bool) -> Outcome<Option<Operand>> {
         let (row, shift) = self.locate(number, half)?;
         Ok((shift.is_none() && number < SHARED_REGISTERS).then_some(row))
     }
 
-    pub fn write(&mut self, number: u16, half: bool, mut value: Operand) -> Result<(), Cause> {
+    pub fn write(&mut self, number: u16, half: bool, mut value: Operand) -> Outcome {
         let (register, shift) = self.locate(number, half)?;
         if let Some(shift) = shift {
             let kept = self.compute_with(And, register, !(0xffff << shift));

@@ -210,7 +210,7 @@ fn arithmetic(
 
 fn fetch(word: Word) -> Option<Operation> {
     // `isam` with full coordinates, and no offset, array, projection or bindless descriptor.
-    require(word.bit(0) && word.field(9, 20) == 0 && word.field(47, 58) == 0)?;
+    require(word.bit(0) && word.field(9, 20) == 0 && word.field(47, 58) == 0 && word.field(40, 43) != 0)?;
     Some(Operation::Fetch {
         ty: word.ty(44).filter(|ty| ty.is_float())?,
         target: word.register(32),

@@ -62,12 +62,12 @@ impl Dispatch<'_> {
         };
         let mut port = Port::new(memory);
         self.check().map_err(|cause| fault(self.entry, [0; 3], cause))?;
-        let program = lower(self, &mut port).map_err(|stop| fault(stop.instruction, [0; 3], stop.cause))?;
+        let program = lower(self, &mut port).map_err(|stop| fault(stop.instruction, [0; 3], *stop.cause))?;
         let mut workgroup = Workgroup::new(self, &program, cancelled);
         let [columns, rows, layers] = self.groups;
         for id in (0..layers).flat_map(|z| (0..rows).flat_map(move |y| (0..columns).map(move |x| [x, y, z])))
         {
-            workgroup.run(id, &mut port).map_err(|stop| fault(stop.instruction, id, stop.cause))?;
+            workgroup.run(id, &mut port).map_err(|stop| fault(stop.instruction, id, *stop.cause))?;
         }
         Ok(port.finish(workgroup.executed()))
     }

@@ -4,7 +4,7 @@ use super::Dispatch;
 use super::lanes::LANES;
 use super::program::{Program, Stop};
 use super::wave::{Wave, garbage};
-use crate::shader::{Cause, Port};
+use crate::shader::{Cause, Outcome, Port};
 
 /// Instructions between two questions to the caller: a few milliseconds.
 const CANCEL_INTERVAL: u64 = 1 << 16;
@@ -26,13 +26,13 @@ pub(super) struct Watchdog<'a> {
 
 impl Watchdog<'_> {
     /// Adds instructions of a wave that, with them, has executed `by_wave`.
-    pub fn check(&mut self, instructions: u32, by_wave: u64) -> Result<(), Cause> {
+    pub fn check(&mut self, instructions: u32, by_wave: u64) -> Outcome {
         let interval = self.executed / CANCEL_INTERVAL;
         self.executed += u64::from(instructions);
         if by_wave > self.wave_budget {
-            Err(Cause::Endless { instructions: self.wave_budget })
+            Err(Cause::Endless { instructions: self.wave_budget }.into())
         } else if self.executed / CANCEL_INTERVAL != interval && (self.cancelled)() {
-            Err(Cause::Cancelled)
+            Err(Cause::Cancelled.into())
         } else {
             Ok(())
         }

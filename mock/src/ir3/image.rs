@@ -2,8 +2,7 @@
 
 use super::Dispatch;
 use super::isa::Type;
-use super::program::within;
-use crate::shader::{Cause, Port};
+use crate::shader::{Cause, Outcome, Port, ensure_room};
 
 const FMT6_16_16_16_16_FLOAT: u32 = 98;
 const FMT6_32_32_32_32_FLOAT: u32 = 130;
@@ -26,16 +25,16 @@ fn field(word: u32, low: u32, high: u32) -> u32 {
     word << (31 - high) >> (31 - high + low)
 }
 
-fn slot<'a, T>(resource: &'static str, table: &'a [T], index: u8) -> Result<&'a T, Cause> {
-    within(resource, u64::from(index) + 1, table.len() as u64).map(|()| &table[usize::from(index)])
+fn slot<'a, T>(resource: &'static str, table: &'a [T], index: u8) -> Outcome<&'a T> {
+    ensure_room(resource, u64::from(index) + 1, table.len() as u64).map(|()| &table[usize::from(index)])
 }
 
 impl Image {
     /// An image that is read through the texture unit.
-    pub fn sampled(dispatch: &Dispatch, port: &mut Port, texture: u8, sampler: u8) -> Result<Self, Cause> {
+    pub fn sampled(dispatch: &Dispatch, port: &mut Port, texture: u8, sampler: u8) -> Outcome<Self> {
         let descriptor = slot("textures", dispatch.textures, texture)?;
         let &[modes, _, border, _] = slot("samplers", dispatch.samplers, sampler)?;
-        let refuse = |what: &str| Err(Cause::Unsupported(format!("texture {texture} with {what}")));
+        let refuse = |what: &str| Err(Cause::Unsupported(format!("texture {texture} with {what}")).into());
         if field(descriptor[0], 4, 15) != IDENTITY_SWIZZLE {
             return refuse("a swizzle");
         }
@@ -44,7 +43,7 @@ impl Image {
         }
         let mut color = [0; BORDER_COLOR_BYTES];
         let address = dispatch.border_colors.wrapping_add(u64::from(border) & !0x7f);
-        port.read(address, &mut color).map_err(|fault| Cause::Memory(*fault))?;
+        port.read(address, &mut color)?;
         if color != [0; _] {
             return refuse("a border that is not zero");
         }
@@ -52,15 +51,15 @@ impl Image {
     }
 
     /// An image that is stored to, or loaded past the texture unit.
-    pub fn writable(dispatch: &Dispatch, index: u8) -> Result<Self, Cause> {
+    pub fn writable(dispatch: &Dispatch, index: u8) -> Outcome<Self> {
         Self::decode(slot("writable images", dispatch.uavs, index)?, &format!("writable image {index}"))
     }
 
-    fn decode(words: &[u32; 16], name: &str) -> Result<Self, Cause> {
+    fn decode(words: &[u32; 16], name: &str) -> Outcome<Self> {
         let component = match field(words[0], 22, 29) {
             FMT6_16_16_16_16_FLOAT => Type::F16,
             FMT6_32_32_32_32_FLOAT => Type::F32,
-            format => return Err(Cause::Unsupported(format!("{name} with format {format}"))),
+            format => return Err(Cause::Unsupported(format!("{name} with format {format}")).into()),
         };
         let plain = [
             ("tiling", field(words[0], 0, 1) == 0),
@@ -69,7 +68,7 @@ impl Image {
             ("compression", field(words[3], 28, 28) == 0),
         ];
         if let Some((what, _)) = plain.into_iter().find(|(_, holds)| !holds) {
-            return Err(Cause::Unsupported(format!("{name} with {what}")));
+            return Err(Cause::Unsupported(format!("{name} with {what}")).into());
         }
         let base = u64::from(field(words[5], 0, 16)) << 32 | u64::from(words[4]);
         let size = [field(words[1], 0, 14), field(words[1], 15, 29)];
@@ -82,6 +81,6 @@ impl Image {
         } else {
             return Ok(Self { base, size, pitch, component });
         };
-        Err(Cause::InvalidDispatch(format!("{name} {problem}")))
+        Err(Cause::InvalidDispatch(format!("{name} {problem}")).into())
     }
 }

@@ -4,6 +4,8 @@ use std::array;
 
 use half::f16;
 
+use crate::shader::vectorized;
+
 pub(super) const LANES: usize = 64;
 /// Lanes that are loaded before any is stored, so that a target may also be a source.
 const CHUNK: usize = 16;
@@ -33,6 +35,7 @@ impl Row {
     }
 
     /// The lanes that are not zero.
+    #[inline(always)]
     pub fn truth(&self) -> Mask {
         let [low, high] = array::from_fn(|half| {
             let lanes = self.0[half * 32..][..32].iter().zip(LANE_BITS);
@@ -42,6 +45,7 @@ impl Row {
     }
 
     /// Takes the lanes in `mask` from `other`.
+    #[inline(always)]
     pub fn blend(&mut self, other: &Self, mask: Mask) {
         for (half, bits) in [mask as u32, (mask >> 32) as u32].into_iter().enumerate() {
             for (offset, bit) in LANE_BITS.into_iter().enumerate() {
@@ -74,14 +78,15 @@ pub(super) enum Condition {
 /// Sets the row `target` from three others.
 pub(super) type Kernel = fn(rows: &mut [Row], target: usize, sources: [u16; 3]);
 
-#[inline(always)]
-fn apply(rows: &mut [Row], target: usize, sources: [u16; 3], lane: impl Fn(u32, u32, u32) -> u32) {
-    for chunk in 0..LANES / CHUNK {
-        let load = |source: usize| rows[usize::from(sources[source])].0.as_chunks::<CHUNK>().0[chunk];
-        let (a, b, c) = (load(0), load(1), load(2));
-        let results = &mut rows[target].0.as_chunks_mut::<CHUNK>().0[chunk];
-        for index in 0..CHUNK {
-            results[index] = lane(a[index], b[index], c[index]);
+vectorized! {
+    fn apply<F: Fn(u32, u32, u32) -> u32>(rows: &mut [Row], target: usize, sources: [u16; 3], lane: F) {
+        for chunk in 0..LANES / CHUNK {
+            let load = |source: usize| rows[usize::from(sources[source])].0.as_chunks::<CHUNK>().0[chunk];
+            let (a, b, c) = (load(0), load(1), load(2));
+            let results = &mut rows[target].0.as_chunks_mut::<CHUNK>().0[chunk];
+            for index in 0..CHUNK {
+                results[index] = lane(a[index], b[index], c[index]);
+            }
         }
     }
 }

@@ -14,8 +14,8 @@ use super::isa::{
 };
 use super::lanes::Function::*;
 use super::opcodes::Domain;
-use super::program::{Block, Exit, Location, Program, RowId, Step, Stop, Transfer, within};
-use crate::shader::{Cause, Port};
+use super::program::{Block, Exit, Location, Program, RowId, Step, Stop, Transfer};
+use crate::shader::{Cause, Outcome, Port, ensure_room};
 
 pub(super) fn lower(dispatch: &Dispatch, port: &mut Port) -> Result<Program, Stop> {
     let (instructions, starts) = reach(dispatch, port)?;
@@ -78,13 +78,14 @@ fn reach(dispatch: &Dispatch, port: &mut Port) -> Result<(BTreeMap<u32, Instruct
     Ok((instructions, starts.into_iter().collect()))
 }
 
-fn fetch(dispatch: &Dispatch, port: &mut Port, number: u32) -> Result<Instruction, Cause> {
-    within("instructions", u64::from(number) + 1, dispatch.instructions.into())?;
+fn fetch(dispatch: &Dispatch, port: &mut Port, number: u32) -> Outcome<Instruction> {
+    ensure_room("instructions", u64::from(number) + 1, dispatch.instructions.into())?;
     let mut bytes = [0; 8];
     let address = dispatch.code.wrapping_add(u64::from(number) * 8);
-    port.read(address, &mut bytes).map_err(|fault| Cause::Memory(*fault))?;
+    port.read(address, &mut bytes)?;
     let word = u64::from_le_bytes(bytes);
-    Instruction::decode(word).ok_or_else(|| Cause::UnknownInstruction(vec![word as u32, (word >> 32) as u32]))
+    Instruction::decode(word)
+        .ok_or_else(|| Cause::UnknownInstruction(vec![word as u32, (word >> 32) as u32]).into())
 }
 
 struct Lowering<'a, 'memory> {
@@ -116,12 +117,12 @@ impl Data {
 }
 
 impl Lowering<'_, '_> {
-    fn instruction(&mut self, instruction: &Instruction) -> Result<(), Cause> {
+    fn instruction(&mut self, instruction: &Instruction) -> Outcome {
         (0..=instruction.repeat).try_for_each(|round| self.operation(&instruction.operation, round))?;
         self.builder.end_instruction()
     }
 
-    fn operation(&mut self, operation: &Operation, round: u8) -> Result<(), Cause> {
+    fn operation(&mut self, operation: &Operation, round: u8) -> Outcome {
         match *operation {
             Operation::Nop | Operation::Fence(_) => Ok(()),
             Operation::End | Operation::Branch { .. } | Operation::Barrier(_) => Ok(()),
@@ -135,7 +136,7 @@ impl Lowering<'_, '_> {
                 self.builder.write(u16::from(target) + u16::from(round), conversion.to.is_half(), value)
             }
             Operation::Swap { conversion, targets, sources } => {
-                let values = sources.map(|number| {
+                let values = sources.map(|number| -> Outcome<Operand> {
                     let value = self.builder.read(number.into(), conversion.from.is_half())?;
                     let value = self.builder.snapshot(value);
                     Ok(self.builder.convert(value, conversion))
@@ -171,7 +172,7 @@ impl Lowering<'_, '_> {
     }
 
     /// The rows of consecutive full registers.
-    fn registers<const COUNT: usize>(&mut self, first: u8) -> Result<[RowId; COUNT], Cause> {
+    fn registers<const COUNT: usize>(&mut self, first: u8) -> Outcome<[RowId; COUNT]> {
         let mut rows = [0; COUNT];
         for (row, number) in rows.iter_mut().zip(u16::from(first)..) {
             let register = self.builder.read(number, false)?;
@@ -181,10 +182,10 @@ impl Lowering<'_, '_> {
     }
 
     /// The bits of a source, before `(abs)` and `(neg)`.
-    fn source(&mut self, source: Source, float: bool) -> Result<Operand, Cause> {
+    fn source(&mut self, source: Source, float: bool) -> Outcome<Operand> {
         let Dispatch { constants, packed_half_constants, .. } = *self.dispatch;
         let constant = |index: u16| {
-            within("words of constants", u64::from(index) + 1, constants.len() as u64)
+            ensure_room("words of constants", u64::from(index) + 1, constants.len() as u64)
                 .map(|()| constants[usize::from(index)])
         };
         let demote = |bits| match source.half && float {
@@ -204,7 +205,7 @@ impl Lowering<'_, '_> {
     }
 
     /// A source in 32 bits, after `(abs)` and `(neg)`.
-    fn modified(&mut self, source: Source, domain: Domain) -> Result<Operand, Cause> {
+    fn modified(&mut self, source: Source, domain: Domain) -> Outcome<Operand> {
         const SIGN: u32 = 1 << 31;
         let mut value = self.source(source, domain == Domain::Float)?;
         let builder = &mut self.builder;
@@ -229,7 +230,7 @@ impl Lowering<'_, '_> {
         Ok(value)
     }
 
-    fn arithmetic(&mut self, arithmetic: &Arithmetic, round: u8) -> Result<(), Cause> {
+    fn arithmetic(&mut self, arithmetic: &Arithmetic, round: u8) -> Outcome {
         let &Arithmetic { opcode, target, half, half_target, saturate, .. } = arithmetic;
         let sources =
             arithmetic.sources.iter().map(|source| self.modified(source.in_round(round), opcode.domain));
@@ -251,7 +252,7 @@ impl Lowering<'_, '_> {
         self.builder.write(u16::from(target) + u16::from(round), half_target, value)
     }
 
-    fn address(&mut self, address: Address, ty: Type) -> Result<Location, Cause> {
+    fn address(&mut self, address: Address, ty: Type) -> Outcome<Location> {
         Ok(match address {
             Address::Global { base, offset } => {
                 let index = self.builder.row(Operand::Constant(0));
@@ -276,7 +277,7 @@ impl Lowering<'_, '_> {
         Box::new(Transfer { instruction: self.number, location, component_bytes: stored.bytes(), rows })
     }
 
-    fn load(&mut self, location: Location, stored: Type, data: Data) -> Result<(), Cause> {
+    fn load(&mut self, location: Location, stored: Type, data: Data) -> Outcome {
         let mut values = Vec::new();
         for register in data.registers() {
             let direct = match register {
@@ -286,7 +287,7 @@ impl Lowering<'_, '_> {
             values.push(direct.unwrap_or_else(|| self.builder.temporary()));
         }
         let transfer = self.transfer(location, stored, &values);
-        self.builder.steps.push(Step::Load(transfer));
+        self.builder.steps.push(Step::Transfer(transfer.loader(), transfer));
         for (register, value) in data.registers().zip(values) {
             if let (Some(number), Operand::Temporary(_)) = (register, value) {
                 let value = self.builder.convert(value, Conversion::even(stored, data.ty));
@@ -296,14 +297,14 @@ impl Lowering<'_, '_> {
         Ok(())
     }
 
-    fn store(&mut self, location: Location, stored: Type, data: Data) -> Result<(), Cause> {
+    fn store(&mut self, location: Location, stored: Type, data: Data) -> Outcome {
         let mut values = Vec::new();
         for number in data.registers().flatten() {
             let value = self.builder.read(number, data.ty.is_half())?;
             values.push(self.builder.convert(value, Conversion::even(data.ty, stored)));
         }
         let transfer = self.transfer(location, stored, &values);
-        self.builder.steps.push(Step::Store(transfer));
+        self.builder.steps.push(Step::Transfer(transfer.storer(), transfer));
         Ok(())
     }
 }

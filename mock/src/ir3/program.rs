@@ -5,6 +5,7 @@
 use super::image::Image;
 use super::isa::When;
 use super::lanes::{Kernel, Row};
+use super::transfer::Mover;
 use crate::shader::Cause;
 
 /// What a register, or shared or private memory, holds before it is written: a NaN in either precision.
@@ -59,8 +60,7 @@ pub(super) enum Step {
         source: RowId,
     },
     Predicate(Option<bool>),
-    Load(Box<Transfer>),
-    Store(Box<Transfer>),
+    Transfer(Mover, Box<Transfer>),
 }
 
 /// A move of up to four consecutive components between each lane and memory.
@@ -98,10 +98,5 @@ pub(super) enum Location {
 /// A failure at an instruction.
 pub(super) struct Stop {
     pub instruction: u32,
-    pub cause: Cause,
-}
-
-/// Checks that a kernel stays within something that its dispatch gave it.
-pub(super) fn within(resource: &'static str, needed: u64, given: u64) -> Result<(), Cause> {
-    if needed <= given { Ok(()) } else { Err(Cause::Overrun { resource, needed, given }) }
+    pub cause: Box<Cause>,
 }

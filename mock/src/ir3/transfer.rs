@@ -3,11 +3,8 @@
 use std::array;
 
 use super::lanes::{LANES, Mask, Row, each_lane};
-use super::program::{Location, RowId, Transfer, within};
-use crate::shader::{Cause, Port};
-
-/// The bytes that each lane moves.
-type Staging = [[u8; 16]; LANES];
+use super::program::{Location, RowId, Transfer};
+use crate::shader::{Cause, Outcome, Port, ensure_room, vectorized};
 
 /// The memory that a wave can reach.
 pub(super) struct Spaces<'a, 'memory> {
@@ -17,95 +14,92 @@ pub(super) struct Spaces<'a, 'memory> {
     pub private: &'a mut [u8],
 }
 
-/// Runs `body` with `length` as a constant, where that is a common one.
-macro_rules! specialised {
-    ($length:ident, $body:expr) => {
-        specialised!($length, $body, 2, 4, 8, 16)
-    };
-    ($length:ident, $body:expr, $($common:literal),*) => {
-        match $length {
-            $($common => {
-                let $length = $common;
-                $body
-            })*
-            _ => $body,
-        }
+/// Moves the values of the lanes in a mask. With `whole`, the other lanes hold nothing that matters.
+pub(super) type Mover = fn(&Transfer, &mut [Row], active: Mask, whole: bool, &mut Spaces) -> Outcome;
+
+/// Picks the version of a function for a width in bytes, and for the length of 1 to 4 such components.
+macro_rules! by_size {
+    ($function:ident, $transfer:expr) => {{
+    const MOVERS: [[Mover; 4]; 3] =
+            [by_size!($function; 1), by_size!($function; 2), by_size!($function; 4)];
+        MOVERS[$transfer.component_bytes / 2][$transfer.rows.len() - 1]
+    }};
+    ($function:ident; $width:literal) => {
+        [
+            $function::<$width, $width>,
+            $function::<$width, { 2 * $width }>,
+            $function::<$width, { 3 * $width }>,
+            $function::<$width, { 4 * $width }>,
+        ]
     };
 }
 
-impl Transfer {
-    pub fn load(
-        &self,
+vectorized! {
+    fn load<const WIDTH: usize, const LENGTH: usize>(
+        transfer: &Transfer,
         rows: &mut [Row],
         active: Mask,
         whole: bool,
         spaces: &mut Spaces,
-    ) -> Result<(), Cause> {
-        let mut staging: Staging = [[0; _]; _];
-        let length = self.rows.len() * self.component_bytes;
-        let (addresses, lanes) = self.addresses(rows, active, spaces)?;
-        if let Some(memory) = self.local(spaces.shared, spaces.private) {
-            specialised!(length, {
+    ) -> Outcome {
+        let mut values = [[0; LENGTH]; LANES];
+        let (addresses, lanes) = transfer.addresses(rows, active, spaces)?;
+        match transfer.local(spaces.shared, spaces.private) {
+            Some(memory) => {
                 for lane in each_lane(lanes) {
-                    staging[lane][..length].copy_from_slice(&memory[addresses[lane] as usize..][..length]);
+                    values[lane].copy_from_slice(&memory[addresses[lane] as usize..][..LENGTH]);
                 }
-            });
-        } else {
-            let port = &mut *spaces.global;
-            let read = specialised!(
-                length,
-                each_lane(lanes)
-                    .try_for_each(|lane| port.read(addresses[lane], &mut staging[lane][..length]))
-            );
-            read.map_err(|fault| Cause::Memory(*fault))?;
-        }
-        for (component, &target) in self.rows.iter().enumerate() {
-            let target = &mut rows[usize::from(target)];
-            let mut partial = Row::splat(0);
-            let row = if whole { &mut *target } else { &mut partial };
-            match self.component_bytes {
-                1 => unpack::<1>(&staging, component, row),
-                2 => unpack::<2>(&staging, component, row),
-                _ => unpack::<4>(&staging, component, row),
             }
-            if !whole {
-                target.blend(&partial, active);
+            None => spaces.global.gather(addresses, lanes, &mut values)?,
+        }
+        each_lane(active & !lanes).for_each(|lane| values[lane] = [0; _]);
+        let mut loaded = [[0; LANES]; 4];
+        for (lane, bytes) in values.iter().enumerate() {
+            for (row, component) in loaded.iter_mut().zip(bytes.as_chunks::<WIDTH>().0) {
+                let mut word = [0; 4];
+                word[..WIDTH].copy_from_slice(component);
+                row[lane] = u32::from_le_bytes(word);
+            }
+        }
+        for (&target, row) in transfer.rows.iter().zip(&loaded) {
+            match whole {
+                true => rows[usize::from(target)].0 = *row,
+                false => rows[usize::from(target)].blend(&Row(*row), active),
             }
         }
         Ok(())
     }
+}
 
-    pub fn store(&self, rows: &[Row], active: Mask, spaces: &mut Spaces) -> Result<(), Cause> {
-        let mut staging: Staging = [[0; _]; _];
-        let (width, length) = (self.component_bytes, self.rows.len() * self.component_bytes);
-        for (component, &source) in self.rows.iter().enumerate() {
-            specialised!(
-                width,
-                {
-                    for (bytes, value) in staging.iter_mut().zip(&rows[usize::from(source)].0) {
-                        bytes[component * width..][..width].copy_from_slice(&value.to_le_bytes()[..width]);
-                    }
-                },
-                1,
-                2,
-                4
-            );
+fn store<const WIDTH: usize, const LENGTH: usize>(
+    transfer: &Transfer,
+    rows: &mut [Row],
+    active: Mask,
+    _whole: bool,
+    spaces: &mut Spaces,
+) -> Outcome {
+    let (addresses, lanes) = transfer.addresses(rows, active, spaces)?;
+    let mut local = transfer.local(spaces.shared, spaces.private);
+    for lane in each_lane(lanes) {
+        let mut bytes = [0; LENGTH];
+        for (component, &source) in bytes.as_chunks_mut::<WIDTH>().0.iter_mut().zip(&transfer.rows) {
+            component.copy_from_slice(&rows[usize::from(source)].0[lane].to_le_bytes()[..WIDTH]);
         }
-        let (addresses, lanes) = self.addresses(rows, active, spaces)?;
-        if let Some(memory) = self.local(spaces.shared, spaces.private) {
-            specialised!(length, {
-                for lane in each_lane(lanes) {
-                    memory[addresses[lane] as usize..][..length].copy_from_slice(&staging[lane][..length]);
-                }
-            });
-            return Ok(());
+        match &mut local {
+            Some(memory) => memory[addresses[lane] as usize..][..LENGTH].copy_from_slice(&bytes),
+            None => spaces.global.write(addresses[lane], &bytes)?,
         }
-        let port = &mut *spaces.global;
-        let written = specialised!(
-            length,
-            each_lane(lanes).try_for_each(|lane| port.write(addresses[lane], &staging[lane][..length]))
-        );
-        written.map_err(|fault| Cause::Memory(*fault))
+    }
+    Ok(())
+}
+
+impl Transfer {
+    pub fn loader(&self) -> Mover {
+        by_size!(load, self)
+    }
+
+    pub fn storer(&self) -> Mover {
+        by_size!(store, self)
     }
 
     /// The memory of the transfer, unless that is global.
@@ -118,13 +112,14 @@ impl Transfer {
     }
 
     /// The address of each lane, and the lanes that go to theirs.
-    fn addresses(&self, rows: &[Row], active: Mask, spaces: &Spaces) -> Result<([u64; LANES], Mask), Cause> {
+    #[inline(always)]
+    fn addresses(&self, rows: &[Row], active: Mask, spaces: &Spaces) -> Outcome<([u64; LANES], Mask)> {
         let row = |id: RowId| &rows[usize::from(id)].0;
         let bounded = |resource, base, offset: i32, size: usize| {
             let offsets = row(base).map(|base| u64::from(base.wrapping_add_signed(offset)));
             let last = each_lane(active).map(|lane| offsets[lane]).max().unwrap_or(0);
             let end = last + (self.rows.len() * self.component_bytes) as u64;
-            within(resource, end, size as u64).map(|()| offsets)
+            ensure_room(resource, end, size as u64).map(|()| offsets)
         };
         let addresses = match self.location {
             Location::Global { base, index, shift, offset } => {
@@ -159,16 +154,10 @@ impl Transfer {
             && let Some(address) = each_lane(active).map(|lane| addresses[lane]).find(|&a| misaligned(a))
         {
             let bytes = self.component_bytes;
-            return Err(Cause::Unsupported(format!("a misaligned access of {bytes} bytes at {address:#x}")));
+            return Err(
+                Cause::Unsupported(format!("a misaligned access of {bytes} bytes at {address:#x}")).into()
+            );
         }
         Ok((addresses, active))
-    }
-}
-
-fn unpack<const WIDTH: usize>(staging: &Staging, component: usize, row: &mut Row) {
-    for (value, bytes) in row.0.iter_mut().zip(staging) {
-        let mut word = [0; 4];
-        word[..WIDTH].copy_from_slice(&bytes.as_chunks::<WIDTH>().0[component % 4]);
-        *value = u32::from_le_bytes(word);
     }
 }

@@ -78,7 +78,8 @@ impl Wave {
             match block.exit {
                 Exit::Next => self.wait_at(index + 1, lanes),
                 _ if self.predicate != Mask::MAX => {
-                    let cause = Cause::Unsupported("control flow between `predt` and `prede`".to_owned());
+                    let cause =
+                        Cause::Unsupported("control flow between `predt` and `prede`".to_owned()).into();
                     return Err(Stop { instruction: block.start + block.instructions - 1, cause });
                 }
                 Exit::Branch { when, block } => {
@@ -96,6 +97,7 @@ impl Wave {
         Ok(())
     }
 
+    #[inline(always)]
     fn run_steps(
         &mut self,
         program: &Program,
@@ -127,11 +129,8 @@ impl Wave {
                     let value = rows[usize::from(source)].0[active.trailing_zeros() as usize];
                     rows[usize::from(target)] = Row::splat(value);
                 }
-                Step::Load(ref transfer) | Step::Store(ref transfer) => {
-                    let moved = match step {
-                        Step::Load(_) => transfer.load(rows, active, whole, &mut spaces),
-                        _ => transfer.store(rows, active, &mut spaces),
-                    };
+                Step::Transfer(mover, ref transfer) => {
+                    let moved = mover(transfer, rows, active, whole, &mut spaces);
                     moved.map_err(|cause| Stop { instruction: transfer.instruction, cause })?;
                 }
             }
@@ -139,6 +138,7 @@ impl Wave {
         Ok(())
     }
 
+    #[inline(always)]
     fn taken(&self, program: &Program, when: When) -> Mask {
         let passing = |Test { component, inverted }| {
             let truth = self.rows[usize::from(program.predicates[usize::from(component)])].truth();
