@@ -108,7 +108,10 @@ fn compute(compute: &Compute) -> Text {
     }
     if encoding == Encoding::Packed {
         text.bits("op_sel", select, &indices, false);
-        text.bits("op_sel_hi", select_upper, &indices, is_packed);
+        // A matrix product has the field, and gives it no meaning.
+        if !matches!(operation.signature.result, Type::Block(_)) {
+            text.bits("op_sel_hi", select_upper, &indices, is_packed);
+        }
     } else if operation.signature.sources.contains(&Type::Modifiers) {
         text.bits("op_sel", select, &[0, 1], false);
     } else {

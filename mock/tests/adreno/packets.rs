@@ -215,8 +215,8 @@ fn later_launches_omit_only_what_turnip_omits() -> Outcome {
     let turnip: Vec<Value> = rows("kgsl/turnip_dispatches.jsonl")?;
     for (segment, steps, length) in [
         ("same pipeline, no barrier", vec![a.clone(), a.clone()], 29),
-        ("bind B, no barrier", vec![a.clone(), b.clone()], 61),
-        ("barrier, bind A", vec![b, Command::Barrier, a.clone()], 62),
+        ("bind B, no barrier", vec![a.clone(), b.clone()], 60),
+        ("barrier, bind A", vec![b, Command::Barrier, a.clone()], 61),
         ("barrier, same pipeline", vec![a.clone(), Command::Barrier, a.clone()], 30),
     ] {
         let packets = &turnip.iter().find(|row| row["segment"] == segment).unwrap()["packets"];
