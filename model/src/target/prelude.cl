@@ -1,7 +1,10 @@
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 typedef unsigned int uint;
 typedef unsigned char uchar;
-#define vector(type, lanes) type __attribute__((ext_vector_type(lanes)))
+#define vectors(type)                                         \
+    typedef type type##2 __attribute__((ext_vector_type(2))); \
+    typedef type type##4 __attribute__((ext_vector_type(4)));
+vectors(float) vectors(half) vectors(uint) vectors(uchar) vectors(char)
 
 #define f32(x) ((float)(x))
 #define i32(x) ((int)(x))
@@ -20,7 +23,7 @@ typedef unsigned char uchar;
 #define log2 __builtin_amdgcn_logf
 
 #define local_id __builtin_amdgcn_workitem_id_x()
-#define group_id ((vector(uint, 2)){__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y()})
+#define group_id ((uint2){__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y()})
 #define workgroupBarrier()                                 \
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup"); \
     __builtin_amdgcn_s_barrier();                          \

@@ -70,7 +70,7 @@ impl C<'_> {
             Element::I8 => "char",
         };
         let space = if matches!(memory, Memory::Shared(_)) { "local" } else { "global" };
-        let ty = if lanes == 1 { scalar.into() } else { format!("vector({scalar}, {lanes})") };
+        let ty = if lanes == 1 { scalar.into() } else { format!("{scalar}{lanes}") };
         let place = format!("*({space} {ty} *)({memory} + {index} * {}u)", element.bytes());
         (scalar, ty, place)
     }
