@@ -105,7 +105,7 @@ fn record_two_devices(subject: &Subject) -> Check {
     recorder.input("x", row(), &x)?.output("y", row(), &y)?;
     let recording = through_a_file(&recorder.finish()?)?;
     refused(Replay::new(device, &recording), "2 device")?;
-    let mut replay = Replay::across(&[device, peer], &recording)?;
+    let mut replay = Replay::load(&[device, peer], &recording, &Default::default())?;
     (0..5).try_for_each(|step| frame(&mut replay, &counting(step, 64), &counting(step + 11, 64)))
 }
 

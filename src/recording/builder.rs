@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use super::{Binding, Command, Recording, Role, Span, Storage};
+use super::{Binding, Blob, Command, Recording, Role, Span, Storage};
 use crate::{Kernel, Port, Result, Target, TensorType};
 
 /// Builds a [`Recording`] command by command. [`Self::finish`] checks all of it.
@@ -26,6 +26,7 @@ impl RecordingBuilder {
             kernels: Vec::new(),
             buffers: Vec::new(),
             commands: Vec::new(),
+            sample: None,
             metadata: BTreeMap::new(),
         };
         Self { recording, kernels: HashMap::new(), device: 0 }
@@ -116,6 +117,7 @@ impl RecordingBuilder {
     }
 
     fn buffer(&mut self, role: Role, size: u64, port: Option<Port>, contents: Option<Arc<Vec<u8>>>) -> Span {
+        let contents = contents.map(Blob::Held);
         self.recording.buffers.push(Storage { device: self.device, size, role, port, contents });
         Span { buffer: self.recording.buffers.len() - 1, offset: 0, size }
     }

@@ -3,6 +3,7 @@
 //! A recording holds no packets and no addresses, so a fix to a driver reaches files that are already saved.
 
 mod assemble;
+mod blob;
 mod builder;
 mod capture;
 mod file;
@@ -15,11 +16,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use blob::Blob;
 pub use builder::RecordingBuilder;
 pub(crate) use capture::Capture;
 pub use recorder::Recorder;
 
-use crate::{Access, Kernel, Port, Target};
+use crate::{Access, Kernel, Port, Result, Target};
 
 /// One frame's commands, with named inputs and outputs. Clones share the weights and the code.
 ///
@@ -30,14 +32,28 @@ pub struct Recording {
     pub(crate) kernels: Vec<Kernel>,
     pub(crate) buffers: Vec<Storage>,
     pub(crate) commands: Vec<Command>,
+    pub(crate) sample: Option<Sample>,
     /// Text that is saved with it, such as a model's output slices.
     pub metadata: BTreeMap<String, String>,
+}
+
+/// Inputs for one frame, and the outputs that an independent implementation gives for them.
+///
+/// Each is keyed by its name. A state stands among the inputs with its value before the frame, and among the
+/// outputs with its value after it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sample<B = Arc<Vec<u8>>> {
+    /// Every input, and any states.
+    pub inputs: BTreeMap<String, B>,
+    /// At least one output or state.
+    pub outputs: BTreeMap<String, B>,
 }
 
 /// One buffer of a recording. `B` is its contents, or in a file their number.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Storage<B = Arc<Vec<u8>>> {
+pub(crate) struct Storage<B = Blob> {
     pub(crate) device: usize,
     pub(crate) size: u64,
     pub(crate) role: Role,
@@ -157,6 +173,16 @@ impl Recording {
     /// Its steps, in order.
     pub fn commands(&self) -> &[Command] {
         &self.commands
+    }
+
+    /// The sample that it carries.
+    pub fn sample(&self) -> Option<&Sample> {
+        self.sample.as_ref()
+    }
+
+    /// Makes it carry a sample, by which anyone can later check it on their own device.
+    pub fn set_sample(&mut self, sample: Sample) -> Result<()> {
+        self.check_sample(&sample).map(|()| self.sample = Some(sample))
     }
 
     /// The kernel launches of one frame.

@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
+use super::Watch;
+use super::upload::Uploader;
 use super::packing::{Item, Packing, pack};
 use crate::recording::Role;
 use crate::{Buffer, Device, Recording, Result};
 
 /// Large allocations are the first to fail when memory is short.
 const ARENA_SIZE: u64 = 256 << 20;
-/// Constants are gathered into uploads of about this size.
-const UPLOAD_SIZE: usize = 4 << 20;
 
 /// The memory of each of a recording's buffers.
 pub(super) struct Memory {
@@ -20,10 +20,12 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub(super) fn new(devices: &[&Device], recording: &Recording) -> Result<Self> {
+    pub(super) fn new(devices: &[&Device], recording: &Recording, watch: &Watch) -> Result<Self> {
         let mut memory =
             Self { buffers: vec![None; recording.buffers.len()], outputs: Vec::new(), scratch_size: 0 };
         let lives = lives(recording);
+        let total = recording.buffers.iter().filter(|storage| storage.contents.is_some()).map(|storage| storage.size);
+        let mut uploader = Uploader::new(watch, total.sum())?;
         for (number, device) in devices.iter().enumerate() {
             for role in [Role::Constant, Role::State, Role::Scratch, Role::Input, Role::Output] {
                 let here = recording.with_role(role).filter(|(_, storage)| storage.device == number);
@@ -39,14 +41,16 @@ impl Memory {
                     _ => device.buffer(size),
                 };
                 let arenas: Vec<_> = arenas.iter().map(allocate).collect::<Result<_>>()?;
-                let mut contents = Vec::new();
+                let mut contents = vec![Vec::new(); arenas.len()];
                 for ((index, item), (arena, offset)) in indices.into_iter().zip(items).zip(places) {
                     memory.buffers[index] = Some(arenas[arena].view(offset, item.size)?);
-                    contents.extend(
-                        recording.buffers[index].contents.as_ref().map(|bytes| (arena, offset, &bytes[..])),
-                    );
+                    let blob = recording.buffers[index].contents.as_ref().filter(|_| item.size > 0);
+                    contents[arena].extend(blob.map(|blob| (offset, blob)));
                 }
-                upload(&arenas, contents)?;
+                for (arena, mut blobs) in arenas.iter().zip(contents) {
+                    blobs.sort_by_key(|(offset, _)| *offset);
+                    uploader.fill(arena, &blobs)?;
+                }
                 match role {
                     Role::Scratch => memory.scratch_size += arenas.iter().map(Buffer::size).sum::<u64>(),
                     Role::Output => memory.outputs.extend(arenas),
@@ -72,25 +76,4 @@ fn lives(recording: &Recording) -> Vec<Range<usize>> {
         }
     }
     lives
-}
-
-/// Writes bytes at their arena and offset. Small ones are gathered, since each upload costs USB transfers.
-fn upload(arenas: &[Buffer], mut contents: Vec<(usize, u64, &[u8])>) -> Result<()> {
-    contents.retain(|(.., bytes)| !bytes.is_empty());
-    contents.sort_by_key(|&(arena, offset, _)| (arena, offset));
-    let (mut rest, mut gathered) = (&contents[..], Vec::new());
-    while let Some(&(arena, start, first)) = rest.first() {
-        let fits = |&&(other, offset, bytes): &&(usize, u64, &[u8])| {
-            other == arena && (offset - start) as usize + bytes.len() <= UPLOAD_SIZE
-        };
-        let group;
-        (group, rest) = rest.split_at(rest.iter().take_while(fits).count().max(1));
-        gathered.clear();
-        for (_, offset, bytes) in group.iter().filter(|_| group.len() > 1) {
-            gathered.resize((offset - start) as usize, 0);
-            gathered.extend_from_slice(bytes);
-        }
-        arenas[arena].write(start, if group.len() > 1 { &gathered } else { first })?;
-    }
-    Ok(())
 }

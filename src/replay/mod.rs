@@ -4,6 +4,8 @@ mod inputs;
 mod legs;
 mod memory;
 mod packing;
+mod upload;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,9 +13,10 @@ use std::sync::Arc;
 use inputs::Feed;
 use legs::Legs;
 use memory::Memory;
+pub use watch::Watch;
 
 use crate::error::{invalid, require};
-use crate::recording::Role;
+use crate::recording::{Blob, Role};
 use crate::{Buffer, Device, HostBuffer, Port, Recording, Result, Signal};
 
 /// A recording that is loaded on a device and encoded in its packets.
@@ -64,18 +67,18 @@ impl<T> Ports<T> {
 impl Replay {
     /// Allocates the recording's memory, uploads its constants and encodes its commands.
     pub fn new(device: &Device, recording: &Recording) -> Result<Self> {
-        Self::across(&[device], recording)
+        Self::load(&[device], recording, &Watch::default())
     }
 
-    /// Loads a recording that spans devices, given in the order of its targets.
-    pub fn across(devices: &[&Device], recording: &Recording) -> Result<Self> {
+    /// As [`Self::new`], under a watch and on a device for each of the recording's targets.
+    pub fn load(devices: &[&Device], recording: &Recording, watch: &Watch) -> Result<Self> {
         let (wanted, given) = (recording.targets.len(), devices.len());
         require!(given == wanted, "the recording is for {wanted} device(s), but was given {given}");
         for (device, &target) in devices.iter().zip(&recording.targets) {
             let (name, runs) = (device.name(), device.target());
             require!(runs == target, "the recording was compiled for {target}, but {name} runs {runs}");
         }
-        let memory = Memory::new(devices, recording)?;
+        let memory = Memory::new(devices, recording, watch)?;
         let buffer = |index| memory.buffer(index).clone();
         let mut inputs = Ports::new(recording, Role::Input, |index| Feed::new(memory.buffer(index)))?;
         Ok(Self {
@@ -84,7 +87,7 @@ impl Replay {
             inputs,
             outputs: Ports::new(recording, Role::Output, |index| Ok(HostBuffer(buffer(index))))?,
             states: Ports::new(recording, Role::State, |index| {
-                Ok((buffer(index), recording.buffers[index].contents.clone()))
+                Ok((buffer(index), recording.buffers[index].contents.as_ref().map(Blob::bytes).transpose()?))
             })?,
             scratch_size: memory.scratch_size,
         })

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hcq::{Binding, Code, DType, ImageFormat, ImageLayout, Kernel, Param, Recording, RecordingBuilder, Target, TensorType};
+use hcq::{Binding, Code, DType, ImageFormat, ImageLayout, Kernel, Param, Recording, RecordingBuilder, Sample, Target, TensorType};
 use hcq_test_support::{Outcome, Trial, trials};
 
 pub fn trials() -> Vec<Trial> {
@@ -10,6 +10,7 @@ pub fn trials() -> Vec<Trial> {
         version_1_still_opens,
         every_truncation_and_every_changed_byte_is_refused,
         foreign_files_are_named,
+        huge_claims_are_refused,
         a_failed_write_leaves_the_old_file,
         mistakes_in_a_recording_are_named,
     ]
@@ -32,7 +33,11 @@ fn everything() -> Recording {
     builder.exec("node", &kernel, [5, 6, 7], spans.into_iter().chain([Binding::Scalar(u32::MAX)])).memory_barrier();
     let output = builder.on(1).output("out", TensorType::new(DType::F32, [3]));
     builder.copy(output, scratch.view(4, 12)).metadata("key", "value");
-    builder.finish().unwrap()
+    let mut recording = builder.finish().unwrap();
+    let arrays = |arrays: [(&str, Vec<u8>); 2]| arrays.map(|(name, bytes)| (name.into(), bytes.into())).into();
+    let inputs = arrays([("in \"é\"\n", vec![1; 16]), ("zero", vec![2; 8])]);
+    recording.set_sample(Sample { inputs, outputs: arrays([("out", vec![3; 12]), ("one", vec![0])]) }).unwrap();
+    recording
 }
 
 fn version_1_still_opens() -> Outcome {
@@ -46,11 +51,10 @@ fn version_1_still_opens() -> Outcome {
 
 fn every_truncation_and_every_changed_byte_is_refused() -> Outcome {
     for index in 0..VERSION_1.len() {
-        let message = Recording::read_from(&VERSION_1[..index]).unwrap_err().to_string();
-        assert!(message.contains(if index == 0 { "empty" } else { "truncated" }), "{message}");
+        refused(&VERSION_1[..index], &[if index == 0 { "empty" } else { "truncated" }]);
         let mut bytes = VERSION_1.to_vec();
-        bytes[index] ^= 1;
-        assert!(Recording::read_from(&bytes[..]).is_err(), "byte {index} changed unnoticed");
+        bytes[index] ^= 1 << (index % 8);
+        refused(&bytes, &["damaged", "truncated"]);
     }
     Ok(())
 }
@@ -63,10 +67,41 @@ fn foreign_files_are_named() -> Outcome {
         (&newer, "format version 2"),
         (&[VERSION_1, b"\n"].concat(), "after its end"),
     ] {
-        let message = Recording::read_from(bytes).unwrap_err().to_string();
-        assert!(message.contains(words), "{message}");
+        refused(bytes, &[words]);
     }
     Ok(())
+}
+
+fn huge_claims_are_refused() -> Outcome {
+    let length = u32::from_le_bytes(VERSION_1[12..16].try_into().unwrap()) as usize;
+    let (header, blobs) = VERSION_1[48..].split_at(length);
+    for (place, words) in [
+        ("/blobs/0/size", "truncated"),
+        ("/buffers/2/size", "the limit"),
+        ("/buffers/1/contents", "there is no blob"),
+        ("/kernels/0/code", "there is no blob"),
+        ("/sample/outputs/out", "there is no blob"),
+        ("/commands/0/exec/kernel", "there is no kernel"),
+        ("/commands/0/exec/arguments/0/offset", "lie outside"),
+        ("/commands/2/copy/source/size", "lie outside"),
+    ] {
+        let mut header: serde_json::Value = serde_json::from_slice(header).unwrap();
+        *header.pointer_mut(place).unwrap() = u64::MAX.into();
+        let header = header.to_string().into_bytes();
+        let length = (header.len() as u32).to_le_bytes();
+        refused(&[&VERSION_1[..12], &length, blake3::hash(&header).as_bytes(), &header, blobs].concat(), &[words]);
+    }
+    Ok(())
+}
+
+/// Both ways to read give an error that has one of `words`.
+fn refused(bytes: &[u8], words: &[&str]) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, bytes).unwrap();
+    let from_file = Recording::load(&file).and_then(|recording| recording.check());
+    for message in [from_file.unwrap_err().to_string(), Recording::read_from(bytes).unwrap_err().to_string()] {
+        assert!(words.iter().any(|words| message.contains(words)), "{message}");
+    }
 }
 
 fn a_failed_write_leaves_the_old_file() -> Outcome {

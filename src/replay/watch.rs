@@ -1,0 +1,47 @@
+//! Follows and limits a long load.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use crate::{Error, Result};
+
+/// Gives [`crate::Replay::load`] a deadline, a progress report and a way to stop. Clones share the last.
+#[derive(Clone, Default)]
+pub struct Watch {
+    limit: Option<(Instant, Duration)>,
+    progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+    cancelled: Arc<AtomicBool>,
+}
+
+impl Watch {
+    /// Makes a load fail with [`Error::Timeout`] once `limit` has passed, counted from now.
+    #[must_use]
+    pub fn within(self, limit: Duration) -> Self {
+        Self { limit: Some((Instant::now(), limit)), ..self }
+    }
+
+    /// Calls `progress` every few megabytes, with the bytes that are loaded and with their total.
+    #[must_use]
+    pub fn reporting(self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(progress)), ..self }
+    }
+
+    /// Makes a load fail with [`Error::Cancelled`] at its next step. Any thread may call it.
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn step(&self, done: u64, total: u64) -> Result<()> {
+        if let Some(progress) = &self.progress {
+            progress(done, total);
+        }
+        match self.limit {
+            _ if self.cancelled.load(Ordering::Relaxed) => Err(Error::Cancelled),
+            Some((start, after)) if start.elapsed() > after => {
+                Err(Error::Timeout { what: format!("a recording to load; {done} of {total} bytes had"), after })
+            }
+            _ => Ok(()),
+        }
+    }
+}
