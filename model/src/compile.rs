@@ -1,11 +1,10 @@
 //! From an ONNX model to a recording.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use hcq::{Recording, RecordingBuilder, Span, Target};
+use hcq::{DType, ModelFile, Recording, RecordingBuilder, Span, Target};
 
 use crate::graph::{Form, Id, MAX_ELEMENTS};
 use crate::kernel::{Layout, Schedule, Storage, generate};
@@ -16,6 +15,8 @@ use crate::{Error, Options, Result};
 
 /// The key of the metadata that holds the values of fixed inputs, as JSON.
 pub const FIXED_INPUTS: &str = "hcq.fixed_inputs";
+/// The key of the metadata that is present if any weight or activation is stored in half precision.
+pub const HALF_PRECISION: &str = "hcq.half_precision";
 
 /// Compiles an ONNX file. It needs no GPU.
 pub fn compile(path: impl AsRef<Path>, target: Target, options: &Options) -> Result<Recording> {
@@ -31,7 +32,7 @@ pub fn compile_bytes(onnx: impl Into<Vec<u8>>, target: Target, options: &Options
 /// Whether a file is a saved recording, going by its first bytes. Anything else is taken for ONNX.
 pub fn is_recording(path: impl AsRef<Path>) -> Result<bool> {
     let (path, mut start) = (path.as_ref(), Vec::new());
-    File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).map_err(Error::file(path))?;
+    ModelFile::open(path)?.take(64).read_to_end(&mut start).map_err(Error::file(path))?;
     Ok(Recording::has_magic(&start))
 }
 
@@ -84,6 +85,9 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
     let mut recording = builder.finish()?;
     recording.metadata = onnx.metadata.clone();
     recording.metadata.retain(|key, _| !key.starts_with("hcq."));
+    if storage.iter().flatten().any(|storage| storage.0 == DType::F16) {
+        recording.metadata.insert(HALF_PRECISION.into(), String::new());
+    }
     if !program.fixed.is_empty() {
         let fixed = serde_json::to_string(&program.fixed).expect("arrays are plain data");
         recording.metadata.insert(FIXED_INPUTS.into(), fixed);

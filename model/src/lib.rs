@@ -28,10 +28,10 @@ mod summary;
 mod target;
 
 pub use array::{Array, Element};
-pub use compile::{compile, compile_bytes, is_recording, recording};
+pub use compile::{HALF_PRECISION, compile, compile_bytes, is_recording, recording};
 pub use error::{Error, Result};
 pub use half::f16;
-pub use lower::operators;
+pub use lower::{NEXT, operators};
 pub use model::Model;
 pub use options::{Options, Progress};
 pub use slices::output_slices;

@@ -10,7 +10,7 @@ use zerocopy::IntoBytes;
 use crate::array::check_element;
 use crate::compile::FIXED_INPUTS;
 use crate::lower::NEXT;
-use crate::{Array, Element, Error, Options, Result, output_slices};
+use crate::{Array, Element, Error, Options, Progress, Result, output_slices};
 
 /// A model on a device: set its inputs, run it, read its outputs.
 ///
@@ -33,18 +33,27 @@ enum Place<'m> {
 impl Model {
     /// Loads a saved recording, or compiles an ONNX file for the device and loads that.
     pub fn load(device: &Device, path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        let recording = crate::recording(path, device.target(), options)?;
-        options.report("loading", 0, 1);
-        Self::new(device, &recording).inspect(|_| options.report("loading", 1, 1))
+        Self::with_options(device, &crate::recording(path, device.target(), options)?, options)
     }
 
     /// Loads a recording.
     pub fn new(device: &Device, recording: &Recording) -> Result<Self> {
+        Self::with_options(device, recording, &Options::default())
+    }
+
+    /// Loads a recording under the watch of `options`, and reports its progress.
+    pub fn with_options(device: &Device, recording: &Recording, options: &Options) -> Result<Self> {
+        let mut watch = options.watch.clone();
+        if let Some(progress) = options.progress.clone() {
+            watch = watch.reporting(move |done, total| {
+                progress(Progress { stage: "loading", done: done as usize, total: total as usize });
+            });
+        }
         let fixed = recording.metadata.get(FIXED_INPUTS).map(|json| serde_json::from_str(json)).transpose();
         let fixed: BTreeMap<String, Array> = fixed
             .map_err(|error| Error::Invalid(format!("the metadata {FIXED_INPUTS}: {error}")))?
             .unwrap_or_default();
-        let mut replay = Replay::new(device, recording)?;
+        let mut replay = Replay::load(&[device], recording, &watch)?;
         fixed.iter().try_for_each(|(name, array)| replay.set_input(name, &array.bytes))?;
         let length = recording.outputs().next().map_or(0, |output| output.ty.elements());
         Ok(Self { replay, fixed, slices: output_slices(&recording.metadata, length) })
@@ -53,6 +62,11 @@ impl Model {
     /// Its inputs, in order, without the states.
     pub fn inputs(&self) -> &[Port] {
         self.replay.inputs()
+    }
+
+    /// Whether an input decided a shape, and so keeps the value that it was compiled with.
+    pub fn is_fixed(&self, input: &str) -> bool {
+        self.fixed.contains_key(input)
     }
 
     /// Its outputs, in order, without the states.

@@ -25,6 +25,8 @@ pub struct Options {
     pub cache: Option<PathBuf>,
     /// The most bytes that the cache keeps.
     pub cache_size: u64,
+    /// A deadline for loading, and a way to cancel it.
+    pub watch: hcq::Watch,
     /// Called as the work goes on, from any thread.
     pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
 }
@@ -42,8 +44,8 @@ pub struct Progress {
 
 impl Default for Options {
     fn default() -> Self {
-        let (shapes, examples, mesa) = Default::default();
-        Self { shapes, examples, fp16: false, clang: None, mesa, cache: None, cache_size: 256 << 20, progress: None }
+        let (shapes, examples, mesa, watch) = Default::default();
+        Self { shapes, examples, fp16: false, clang: None, mesa, cache: None, cache_size: 256 << 20, watch, progress: None }
     }
 }
 

@@ -5,12 +5,13 @@ use std::fmt;
 use std::path::Path;
 
 use hcq::DType;
+use serde::Serialize;
 
 use crate::onnx::{self, Onnx, proto};
 use crate::{Result, lower};
 
 /// The interface and the operators of an ONNX model.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
     /// The program that wrote it.
@@ -32,7 +33,7 @@ pub struct Summary {
 }
 
 /// An input or an output, as the file declares it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Declared {
     /// Its name.
     pub name: String,
@@ -45,7 +46,8 @@ pub struct Declared {
 }
 
 /// The length of an axis.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(untagged)]
 pub enum Dimension {
     /// The file gives it.
     Fixed(usize),

@@ -5,7 +5,6 @@ pub mod proto;
 mod weights;
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -36,18 +35,12 @@ pub struct Onnx {
 
 impl Onnx {
     pub fn read(path: &Path) -> Result<Self> {
-        let mut bytes = Vec::new();
-        let read = |file: File| {
-            let size = file.metadata()?.len();
-            if size < MAX_FILE {
-                bytes.reserve_exact(size as usize);
-                file.take(MAX_FILE).read_to_end(&mut bytes)?;
-            }
-            Ok(size.max(bytes.len() as u64))
-        };
-        if File::open(path).and_then(read).map_err(Error::file(path))? >= MAX_FILE {
+        let mut file = hcq::ModelFile::open(path)?;
+        if file.size() >= MAX_FILE {
             return Err(Error::NotOnnx(format!("{} is past the format's limit of 2 GiB", path.display())));
         }
+        let mut bytes = Vec::with_capacity(file.size() as usize);
+        file.read_to_end(&mut bytes).map_err(Error::file(path))?;
         let files = [std::path::absolute(path), path.canonicalize()].into_iter().flatten();
         let folders = files.filter_map(|file| file.parent()?.canonicalize().ok()).collect();
         Self::parse(bytes, folders).map_err(|error| match error {

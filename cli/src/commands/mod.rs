@@ -1,0 +1,54 @@
+//! One module for each subcommand.
+
+mod bench;
+mod compile;
+mod demo;
+mod devices;
+mod inspect;
+mod run;
+mod selftest;
+mod verify;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Replay a small bundled model on both mock GPUs, and check it
+    Demo,
+    /// List the devices, and why any backend cannot be used
+    Devices(devices::Args),
+    /// Compile a model to an .hcq file; no GPU is needed
+    Compile(compile::Args),
+    /// Run one inference
+    Run(run::Args),
+    /// Time a model, and count what a frame costs the host
+    Bench(bench::Args),
+    /// Show what a model file holds
+    Inspect(inspect::Args),
+    /// Replay a recording's sample, and give the error of each output
+    Verify(verify::Args),
+    /// Run the conformance suite on a device
+    Selftest(selftest::Args),
+    #[command(name = hcq_model::MESA_SUBCOMMAND, hide = true)]
+    Mesa,
+}
+
+impl Command {
+    pub fn run(self) -> Result<ExitCode> {
+        let result = match self {
+            Self::Demo => demo::run(),
+            Self::Devices(args) => devices::run(args),
+            Self::Compile(args) => compile::run(args),
+            Self::Run(args) => run::run(args),
+            Self::Bench(args) => bench::run(args),
+            Self::Inspect(args) => inspect::run(args),
+            Self::Verify(args) => verify::run(args),
+            Self::Selftest(args) => selftest::run(args),
+            Self::Mesa => Ok(hcq_model::serve_mesa()?),
+        };
+        result.map(|()| ExitCode::SUCCESS)
+    }
+}
