@@ -8,6 +8,8 @@ mod store;
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use self::caches::{Bytes, Caches};
 use self::hub::{Permission, Span};
@@ -26,6 +28,8 @@ pub const PAGE: u64 = PAGE_SIZE as u64;
 
 /// What a card's memory holds before anything is written.
 const GARBAGE: u8 = 0xCD;
+/// In bytes per second. Sparse memory copies in no time, which timestamps would show as a speed that no card has.
+const FASTEST_COPY: f64 = 160e9;
 
 pub fn overlap(a: &Range<u64>, b: &Range<u64>) -> bool {
     a.start.max(b.start) < a.end.min(b.end)
@@ -158,7 +162,7 @@ impl Machine {
         (source, destination, len): (u64, u64, u64),
         through_l2: bool,
     ) -> Result<(), Complaint> {
-        let mut done = 0;
+        let (mut done, began) = (0, Instant::now());
         for from in self.spans(engine, source, len, Permission::Read)? {
             let caches = &self.memory.caches;
             let visible =
@@ -176,6 +180,7 @@ impl Machine {
             }
             done += end - from.range.start;
         }
+        thread::sleep(Duration::from_secs_f64(len as f64 / FASTEST_COPY).saturating_sub(began.elapsed()));
         Ok(())
     }
 
