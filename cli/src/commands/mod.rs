@@ -5,6 +5,8 @@ mod compile;
 mod demo;
 mod devices;
 mod inspect;
+#[cfg(target_os = "linux")]
+mod mock;
 mod run;
 mod selftest;
 mod verify;
@@ -32,6 +34,9 @@ pub enum Command {
     Verify(verify::Args),
     /// Run the conformance suite on a device
     Selftest(selftest::Args),
+    /// Run another program with a mock in place of the hardware
+    #[cfg(target_os = "linux")]
+    Mock(mock::Args),
     #[command(name = hcq_model::MESA_SUBCOMMAND, hide = true)]
     Mesa,
 }
@@ -47,6 +52,8 @@ impl Command {
             Self::Inspect(args) => inspect::run(args),
             Self::Verify(args) => verify::run(args),
             Self::Selftest(args) => selftest::run(args),
+            #[cfg(target_os = "linux")]
+            Self::Mock(args) => return mock::run(args),
             Self::Mesa => Ok(hcq_model::serve_mesa()?),
         };
         result.map(|()| ExitCode::SUCCESS)
