@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -26,11 +27,11 @@ impl Profile {
             [title("process_name", Track::Compute, name)].into_iter().chain(tracks)
         });
         let slices = self.events.iter().map(|event| {
-            at(event, 0.0, json!({"ph": "X", "name": event.name, "dur": event.duration.as_secs_f64() * 1e6}))
+            at(event, json!({"ph": "X", "name": event.name, "dur": microseconds(event.duration)}))
         });
-        // A reader ties each end of an arrow to the slice around it, and needs the ends in order.
+        // Chrome ties each end of an arrow to the slice that starts with it, and Perfetto to the one around it.
         let arrows = self.dependencies.iter().enumerate().flat_map(|(id, &(from, to))| {
-            let end = |phase, event| at(&self.events[event], 0.5, json!({"ph": phase, "name": "data", "cat": "data", "id": id, "bp": "e"}));
+            let end = |phase, event| at(&self.events[event], json!({"ph": phase, "name": "data", "id": id, "bp": "e"}));
             [end("s", from), end("f", to)]
         });
         writer.write_all(b"{\"traceEvents\": [")?;
@@ -46,10 +47,15 @@ fn thread(device: usize, track: Track) -> usize {
     1000 + 2 * device + usize::from(track == Track::Copy)
 }
 
-/// Places `entry` on an event's track, a fraction of the way through it.
-fn at(event: &Event, fraction: f64, mut entry: Value) -> Value {
+/// Places `entry` at the start of an event.
+fn at(event: &Event, mut entry: Value) -> Value {
+    entry["cat"] = "gpu".into();
     entry["pid"] = (event.device + 1).into();
     entry["tid"] = thread(event.device, event.track).into();
-    entry["ts"] = ((event.start.as_secs_f64() + event.duration.as_secs_f64() * fraction) * 1e6).into();
+    entry["ts"] = microseconds(event.start).into();
     entry
+}
+
+fn microseconds(time: Duration) -> f64 {
+    time.as_nanos() as f64 / 1e3
 }

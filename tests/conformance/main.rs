@@ -3,6 +3,7 @@
 mod devices;
 mod files;
 mod loading;
+mod trace;
 
 use std::env;
 use std::process::ExitCode;
@@ -26,7 +27,7 @@ fn main() -> ExitCode {
         Ok(device) => suite(device, env::var("HCQ_TEST_PEER").ok()),
         Err(_) => SUBJECTS.iter().flat_map(|&(device, peer)| suite(device.into(), Some(peer.into()))).collect(),
     };
-    run(suites.into_iter().chain(devices::trials()).chain(files::trials()).chain(loading::trials()))
+    run(suites.into_iter().chain(devices::trials()).chain(files::trials()).chain(loading::trials()).chain(trace::trials()))
 }
 
 /// The tests of one device take turns on it, since a recorder or a profiler sees all of its work.
