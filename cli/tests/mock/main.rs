@@ -14,6 +14,7 @@ fn main() -> ExitCode {
         selftest_passes_through_ioctls,
         selftest_passes_through_libusb,
         faults_of_the_cable_come_through_libusb,
+        a_hung_kernel_times_out_through_libusb,
         a_lost_context_comes_through_ioctls,
         only_the_named_mocks_are_attached,
         other_programs_keep_their_output_and_status,
@@ -85,6 +86,14 @@ fn faults_of_the_cable_come_through_libusb() -> Outcome {
         Run::new(&format!("--device mock:gfx1201,{option}"), &[HCQ, "selftest", "--device", "amd"])
             .ends(1, words);
     }
+    Ok(())
+}
+
+fn a_hung_kernel_times_out_through_libusb() -> Outcome {
+    real_radeon_driver()?;
+    let command = [HCQ, "verify", "demo/gfx1200.hcq", "--device", "amd,timeout=0.5"];
+    let run = Run::new("--device mock:gfx1200,hang=1", &command).ends(1, "timed out");
+    assert_eq!(run.report["mocks"][0]["complaints"], Value::Array(Vec::new()));
     Ok(())
 }
 

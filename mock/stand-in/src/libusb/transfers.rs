@@ -125,7 +125,7 @@ fn bulk(endpoint: u8, bytes: &mut [u8]) -> Option<Transfer<'_>> {
 }
 
 impl Handle {
-    /// Runs what is pending, and then a synchronous transfer with its time-out. Returns the status of them all.
+    /// Runs what is pending, and then a synchronous transfer with its time-out. Returns the status of the last.
     fn run(&self, last: Option<(Transfer<'_>, c_uint)>, patience: Duration) -> c_int {
         let all = std::mem::take(&mut *self.pending.lock());
         let (cancelled, mut pending): (Vec<_>, Vec<_>) = all.into_iter().partition(|it| it.cancelled);
@@ -140,7 +140,13 @@ impl Handle {
         let batch =
             pending.iter_mut().filter_map(Pending::transfer).chain(last.map(|(transfer, _)| transfer));
         let mut batch: Vec<_> = batch.collect();
+        let before = self.radeon.counts().transfers;
         let outcome = self.connection.lock().transfer(&mut batch, own_timeout.unwrap_or(waited + patience));
+        if outcome.is_err() {
+            // Those before the one that failed are done, and must neither fail nor run again.
+            let done = (self.radeon.counts().transfers - before).saturating_sub(1) as usize;
+            pending.drain(..done.min(pending.len())).for_each(|transfer| transfer.finish(COMPLETED));
+        }
         let status = match outcome {
             Ok(()) => COMPLETED,
             Err(TransportError::TimedOut) if own_timeout.is_none() => {
