@@ -1,4 +1,29 @@
 //! Drives GPUs from userspace through hardware command queues.
+//!
+//! A [`Device`] has [`Buffer`]s and [`Program`]s. A [`Queue`] lists commands for it, and [`Signal`]s order queues,
+//! devices and the host. A [`Recording`] is one frame's commands as data, and a [`Replay`] is a recording encoded
+//! in a GPU's own packets. The `hcq-model` crate makes recordings from ONNX files.
+//!
+//! Backends are thin and trusting. Validation, barriers, lifetimes and timelines are written once, above them, so
+//! every device behaves alike and safe code cannot free memory that a GPU still uses.
+//!
+//! ```
+//! use hcq::{Device, Signal};
+//!
+//! let (device, done) = (Device::open("mock:gfx1200")?, Signal::new(0));
+//! let (source, target) = (device.buffer_with(b"frame")?, device.buffer(5)?);
+//! device.copy_queue().copy(&target, &source).signal(&done, 1).submit()?;
+//! done.wait(1)?;
+//! assert_eq!(target.to_vec()?, b"frame");
+//! # Ok::<(), hcq::Error>(())
+//! ```
+
+/// Runs the manual's examples as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/queues.md")]
+#[doc = include_str!("../docs/recordings.md")]
+#[doc = include_str!("../docs/profiler.md")]
+struct Manual;
 
 mod backend;
 mod buffer;
