@@ -10,7 +10,8 @@ use std::time::{Duration, Instant};
 use hcq::Device;
 use hcq::profile::{Detail, Profiler};
 
-const DEVICES: [&str; 6] = ["mock:a630", "mock:gfx1100", "mock:gfx1200", "mock:a630", "mock:gfx1201", "mock:gfx1200"];
+const DEVICES: [&str; 6] =
+    ["mock:a630", "mock:gfx1100", "mock:gfx1200", "mock:a630", "mock:gfx1201", "mock:gfx1200"];
 const INTERVAL: Duration = Duration::from_millis(100);
 /// The try with the narrowest window counts, since the host knows its time best.
 const TRIES: usize = 10;
@@ -31,14 +32,19 @@ fn main() -> hcq::Result<()> {
     let profile = profiler.finish()?;
     let tries: Vec<_> = windows.into_iter().zip(&profile.events).collect();
     let offset = |tries: &[((Duration, Instant), &hcq::profile::Event)]| {
-        let ((width, before), event) = tries.iter().min_by_key(|(window, _)| *window).expect("there was a try");
+        let ((width, before), event) =
+            tries.iter().min_by_key(|(window, _)| *window).expect("there was a try");
         event.start.as_secs_f64() - (*before + *width / 2 - profile.origin).as_secs_f64()
     };
     let offsets: Vec<_> = tries.chunks(TRIES).map(offset).collect();
     for ((name, offset), bound) in DEVICES.iter().zip(&offsets).zip(&profile.clock_errors) {
-        println!("{name:<13} {:+7.1} us from the host's reading; the profile states {bound:.0?}", offset * 1e6);
+        println!(
+            "{name:<13} {:+7.1} us from the host's reading; the profile states {bound:.0?}",
+            offset * 1e6
+        );
     }
-    let spread = offsets.iter().copied().fold(f64::MIN, f64::max) - offsets.iter().copied().fold(f64::MAX, f64::min);
+    let spread =
+        offsets.iter().copied().fold(f64::MIN, f64::max) - offsets.iter().copied().fold(f64::MAX, f64::min);
     println!("worst pair: {:.3}% of {INTERVAL:?}", 100.0 * spread / INTERVAL.as_secs_f64());
     Ok(())
 }

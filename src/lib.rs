@@ -47,12 +47,12 @@ pub use backend::{Listing, list as devices};
 pub use buffer::{ALIGNMENT, Buffer, HostBuffer};
 pub use device::{Counters, DEFAULT_TIMEOUT, Device, DeviceInfo, Program};
 pub use error::{Error, FaultKind, Result};
+pub use files::{CHUNK_SIZE, ModelFile, write_whole};
 #[cfg(feature = "kgsl")]
 pub use hcq_kgsl::shader as adreno;
 #[cfg(feature = "mock")]
 pub use hcq_mock as mock;
 pub use kernel::{Access, Code, ImageFormat, ImageLayout, Kernel, Param};
-pub use files::{CHUNK_SIZE, ModelFile, write_whole};
 pub use queue::{Arg, BoundQueue, Operand, Queue, Slot, SlotValue};
 pub use recording::{Binding, Command, Recorder, Recording, RecordingBuilder, Sample, Span};
 pub use replay::{Replay, Watch};

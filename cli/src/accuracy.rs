@@ -39,11 +39,13 @@ impl Accuracy {
         }
         model.run()?;
         let (mut outputs, mut slices) = (Vec::new(), Vec::new());
-        let ports = recording.outputs().map(|port| ("", port)).chain(recording.states().map(|port| (NEXT, port)));
+        let ports =
+            recording.outputs().map(|port| ("", port)).chain(recording.states().map(|port| (NEXT, port)));
         for (index, (prefix, port)) in ports.enumerate() {
             let Some(bytes) = sample.outputs.get(&port.name) else { continue };
             let name = format!("{prefix}{}", port.name);
-            let (got, wanted) = (model.array(&name)?.to_f32(), Array { ty: port.ty.clone(), bytes: bytes.to_vec() }.to_f32());
+            let (got, wanted) =
+                (model.array(&name)?.to_f32(), Array { ty: port.ty.clone(), bytes: bytes.to_vec() }.to_f32());
             outputs.push(Distance::between(name, &got, &wanted));
             for (name, range) in model.slices().into_iter().flatten().filter(|_| index == 0) {
                 slices.push(Distance::between(name.clone(), &got[range.clone()], &wanted[range.clone()]));
@@ -69,7 +71,11 @@ impl Distance {
             norm += if wanted.is_finite() { f64::from(wanted).powi(2) } else { 0.0 };
             largest_difference = largest_difference.max(difference);
         }
-        Self { name, error: f64::sqrt(if norm > 0.0 { distance / norm } else { distance }), largest_difference }
+        Self {
+            name,
+            error: f64::sqrt(if norm > 0.0 { distance / norm } else { distance }),
+            largest_difference,
+        }
     }
 }
 
@@ -78,7 +84,11 @@ impl fmt::Display for Accuracy {
         writeln!(out, "{:<40} {:>14} {:>18}", "", "relative error", "largest difference")?;
         for (kind, distances) in [("output", &self.outputs), ("slice", &self.slices)] {
             for Distance { name, error, largest_difference } in distances {
-                writeln!(out, "{kind:<6} {:<33} {error:>14.1e} {largest_difference:>18.1e}", format!("{name:?}"))?;
+                writeln!(
+                    out,
+                    "{kind:<6} {:<33} {error:>14.1e} {largest_difference:>18.1e}",
+                    format!("{name:?}")
+                )?;
             }
         }
         writeln!(out, "{} the limit of {:e}", if self.passed { "within" } else { "past" }, self.limit)

@@ -49,7 +49,10 @@ impl ModelArgs {
         let mut options = Options { fp16: self.fp16, examples: inputs.examples(), ..options()? };
         options.cache.take_if(|_| self.no_cache);
         for (name, shape) in &self.shapes {
-            ensure!(options.shapes.insert(name.clone(), shape.clone()).is_none(), "{name:?} is given two shapes");
+            ensure!(
+                options.shapes.insert(name.clone(), shape.clone()).is_none(),
+                "{name:?} is given two shapes"
+            );
         }
         let recording = hcq_model::recording(&self.model, target, &options)?;
         if hcq_model::is_recording(&self.model)? {
@@ -67,7 +70,9 @@ impl ModelArgs {
         }
         for (name, shape) in &self.shapes {
             match recording.inputs().chain(recording.states()).find(|port| port.name == *name) {
-                Some(Port { ty, .. }) => ensure!(ty.shape == *shape, "{path} was compiled with {name:?} as {ty}"),
+                Some(Port { ty, .. }) => {
+                    ensure!(ty.shape == *shape, "{path} was compiled with {name:?} as {ty}")
+                }
                 None => bail!("{path} has no input {name:?}"),
             }
         }
@@ -82,7 +87,8 @@ pub fn load(device: &Device, recording: &Recording) -> Result<Model> {
 /// The environment's options, with a progress bar that lasts as long as they do.
 fn options() -> Result<Options> {
     let style = ProgressStyle::with_template("{msg:>10} {wide_bar} {percent:>3}% {elapsed}")?;
-    let (start, bar) = (Instant::now(), ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear));
+    let (start, bar) =
+        (Instant::now(), ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear));
     let progress = move |Progress { stage, done, total }| {
         if bar.is_hidden() && start.elapsed() > PATIENCE {
             bar.set_draw_target(ProgressDrawTarget::stderr());

@@ -34,7 +34,10 @@ pub struct Npz(BTreeMap<String, Saved>);
 enum Saved {
     Array(Array),
     /// numpy's default, which no model takes.
-    Float64 { shape: Vec<usize>, bytes: Vec<u8> },
+    Float64 {
+        shape: Vec<usize>,
+        bytes: Vec<u8>,
+    },
 }
 
 impl Npz {
@@ -73,7 +76,8 @@ impl Npz {
                 let names: Vec<_> = ports.iter().map(|port| &port.name).collect();
                 bail!("there is no {role} {name:?}; the {role}s are {names:?}");
             };
-            let array = saved.convert(ty.dtype).map_err(|problem| anyhow!("{role} {name:?} is {ty}, {problem}"))?;
+            let array =
+                saved.convert(ty.dtype).map_err(|problem| anyhow!("{role} {name:?} is {ty}, {problem}"))?;
             ensure!(array.ty == *ty, "{role} {name:?} is {ty}, but is given the shape {:?}", array.ty.shape);
             Ok((name.clone(), array))
         };
@@ -90,13 +94,20 @@ impl Saved {
     fn convert(&self, dtype: DType) -> Result<Array, String> {
         let (shape, bytes) = match self {
             Self::Array(array) if array.ty.dtype == dtype => return Ok(array.clone()),
-            Self::Array(Array { ty, .. }) if ty.dtype != DType::I64 => return Err(format!("but is given {ty}")),
-            Self::Array(Array { ty: TensorType { shape, .. }, bytes }) | Self::Float64 { shape, bytes } => (shape, bytes),
+            Self::Array(Array { ty, .. }) if ty.dtype != DType::I64 => {
+                return Err(format!("but is given {ty}"));
+            }
+            Self::Array(Array { ty: TensorType { shape, .. }, bytes }) | Self::Float64 { shape, bytes } => {
+                (shape, bytes)
+            }
         };
-        let (is_float, mut converted) = (self.dtype().is_none(), Vec::with_capacity(bytes.len() / 8 * dtype.size()));
+        let (is_float, mut converted) =
+            (self.dtype().is_none(), Vec::with_capacity(bytes.len() / 8 * dtype.size()));
         for (index, &element) in bytes.as_chunks().0.iter().enumerate() {
-            let value = if is_float { f64::from_le_bytes(element) } else { i64::from_le_bytes(element) as f64 };
-            let bits = narrow(value, dtype, is_float).ok_or_else(|| format!("which cannot hold {value:?} at {index}"))?;
+            let value =
+                if is_float { f64::from_le_bytes(element) } else { i64::from_le_bytes(element) as f64 };
+            let bits = narrow(value, dtype, is_float)
+                .ok_or_else(|| format!("which cannot hold {value:?} at {index}"))?;
             converted.extend(&bits.to_le_bytes()[..dtype.size()]);
         }
         Ok(Array { ty: TensorType::new(dtype, shape.clone()), bytes: converted })
@@ -108,10 +119,16 @@ fn narrow(value: f64, dtype: DType, may_round: bool) -> Option<u64> {
     /// Up to here a float64 holds every integer.
     const EXACT: f64 = (1u64 << 53) as f64;
     let float = |kept: f64, bits: u64| {
-        let fits = if may_round { kept.is_finite() || !value.is_finite() } else { kept == value && value.abs() < EXACT };
+        let fits = if may_round {
+            kept.is_finite() || !value.is_finite()
+        } else {
+            kept == value && value.abs() < EXACT
+        };
         fits.then_some(bits)
     };
-    let integer = |min: f64, max: f64| (value.fract() == 0.0 && (min..=max).contains(&value)).then_some(value as i64 as u64);
+    let integer = |min: f64, max: f64| {
+        (value.fract() == 0.0 && (min..=max).contains(&value)).then_some(value as i64 as u64)
+    };
     match dtype {
         DType::F32 => float((value as f32).into(), (value as f32).to_bits().into()),
         DType::F16 => float(f16::from_f64(value).into(), f16::from_f64(value).to_bits().into()),
@@ -129,10 +146,13 @@ fn read_npy(mut reader: impl Read, room: &mut usize) -> Result<Saved> {
     let npyz::DType::Plain(ty) = header.dtype() else { bail!("its type {descr} is a record") };
     let dtype = CODES.iter().find(|(code, _)| ty.to_string()[1..] == **code).map(|(_, dtype)| *dtype);
     ensure!(dtype.is_some() || ty.to_string().ends_with("f8"), "its type {descr} is none that a model takes");
-    let (width, shape) = (dtype.map_or(8, DType::size), Vec::from_iter(header.shape().iter().map(|&n| n as usize)));
+    let (width, shape) =
+        (dtype.map_or(8, DType::size), Vec::from_iter(header.shape().iter().map(|&n| n as usize)));
     ensure!(shape.len() <= MAX_DIMENSIONS, "it has more than {MAX_DIMENSIONS} dimensions");
     let size = shape.iter().fold(width, |size, &length| size.saturating_mul(length));
-    *room = room.checked_sub(size).with_context(|| format!("its shape {shape:?} passes the limit of 4 GiB for a file"))?;
+    *room = room
+        .checked_sub(size)
+        .with_context(|| format!("its shape {shape:?} passes the limit of 4 GiB for a file"))?;
     // Reading to the end makes the archive compare its checksum.
     let mut bytes = Vec::new();
     reader.take(size as u64 + 1).read_to_end(&mut bytes)?;
@@ -152,7 +172,10 @@ fn read_npy(mut reader: impl Read, room: &mut usize) -> Result<Saved> {
 fn to_row_major(bytes: &[u8], width: usize, shape: &[usize], strides: &[u64]) -> Vec<u8> {
     let source = |index: usize| {
         let axes = shape.iter().zip(strides).rev();
-        axes.fold((index, 0), |(rest, at), (length, &stride)| (rest / length, at + rest % length * stride as usize)).1
+        axes.fold((index, 0), |(rest, at), (length, &stride)| {
+            (rest / length, at + rest % length * stride as usize)
+        })
+        .1
     };
     (0..bytes.len() / width).flat_map(|index| &bytes[source(index) * width..][..width]).copied().collect()
 }
@@ -164,7 +187,8 @@ pub fn write(path: &Path, arrays: &[(String, Array)]) -> hcq::Result<()> {
         for (name, Array { ty, bytes }) in arrays {
             let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
             archive.start_file(format!("{name}.npy"), options.large_file(bytes.len() >= 1 << 31))?;
-            let (code, _) = CODES.iter().find(|(_, dtype)| *dtype == ty.dtype).expect("every type has a code");
+            let (code, _) =
+                CODES.iter().find(|(_, dtype)| *dtype == ty.dtype).expect("every type has a code");
             let dtype = npyz::DType::Plain(format!("<{code}").parse().map_err(io::Error::other)?);
             let shape: Vec<_> = ty.shape.iter().map(|&length| length as u64).collect();
             let header = npyz::WriteOptions::new_header_only().dtype(dtype).shape(&shape);

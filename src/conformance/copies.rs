@@ -49,8 +49,14 @@ fn update_copy_of(subject: &Subject, size: u64) -> Check {
     let (device, bytes) = (&subject.device, noise(2, size));
     let (filled, unused) = (device.buffer_with(&bytes)?, device.buffer(size)?);
     for mut queue in subject.queues() {
-        let (target, source, result) = (Slot::new(filled.clone()), Slot::new(unused.clone()), device.buffer(size)?);
-        queue.copy(&target, &source).bind()?.set(&source, filled.clone())?.set(&target, result.clone())?.submit()?;
+        let (target, source, result) =
+            (Slot::new(filled.clone()), Slot::new(unused.clone()), device.buffer(size)?);
+        queue
+            .copy(&target, &source)
+            .bind()?
+            .set(&source, filled.clone())?
+            .set(&target, result.clone())?
+            .submit()?;
         holds_bytes(&result, &bytes)?;
     }
     Ok(())
@@ -93,9 +99,16 @@ fn views_at_odd_offsets(subject: &Subject) -> Check {
 fn host_views_at_odd_offsets(Subject { device, .. }: &Subject) -> Check {
     let (input, output, done) = (device.host_buffer(20_000)?, device.host_buffer(20_000)?, Signal::new(0));
     for (step, (from, to, size)) in (1..).zip([(1, 2, 1), (3, 5, 62), (255, 1, 4099), (7, 13, 19_001)]) {
-        let (source, target, bytes) = (input.view(from, size)?, output.view(to, size)?, noise(step as u8, size));
+        let (source, target, bytes) =
+            (input.view(from, size)?, output.view(to, size)?, noise(step as u8, size));
         source.store(0, &bytes)?;
-        device.queue().flush(&source).copy(&target, &source).invalidate(&target).signal(&done, step).submit()?;
+        device
+            .queue()
+            .flush(&source)
+            .copy(&target, &source)
+            .invalidate(&target)
+            .signal(&done, step)
+            .submit()?;
         done.wait(step)?;
         let mut found = vec![0; bytes.len()];
         target.load(0, &mut found)?;

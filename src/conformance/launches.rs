@@ -5,7 +5,7 @@ use std::thread;
 use zerocopy::IntoBytes;
 
 use super::subject::{counting, holds, load, time, upload};
-use super::{Check, Subject, named, ensure, kernels, report, same};
+use super::{Check, Subject, ensure, kernels, named, report, same};
 use crate::{Signal, Slot, args};
 
 named![
@@ -29,14 +29,20 @@ const ONE: [u32; 3] = [1, 1, 1];
 fn exec_one_kernel(Subject { device, .. }: &Subject) -> Check {
     let (a, b) = (upload(device, &counting(0, 640))?, upload(device, &[5; 640])?);
     let (sum, done) = (device.buffer(2560)?, Signal::new(0));
-    device.queue().exec(&load(device, kernels::add)?, [10, 1, 1], [&sum, &a, &b]).signal(&done, 1).submit()?;
+    device
+        .queue()
+        .exec(&load(device, kernels::add)?, [10, 1, 1], [&sum, &a, &b])
+        .signal(&done, 1)
+        .submit()?;
     done.wait(1)?;
     holds(&sum, &counting(5, 640))
 }
 
 fn exec_2_kernels_100_times(Subject { device, .. }: &Subject) -> Check {
-    let (add, a, b) = (load(device, kernels::add_scalar)?, upload(device, &counting(0, 64))?, device.buffer(256)?);
-    let mut bound = device.queue().exec(&add, ONE, args![&b, &a, 1]).exec(&add, ONE, args![&a, &b, 1]).bind()?;
+    let (add, a, b) =
+        (load(device, kernels::add_scalar)?, upload(device, &counting(0, 64))?, device.buffer(256)?);
+    let mut bound =
+        device.queue().exec(&add, ONE, args![&b, &a, 1]).exec(&add, ONE, args![&a, &b, 1]).bind()?;
     (0..100).try_for_each(|_| bound.submit())?;
     holds(&a, &counting(200, 64))
 }
@@ -72,7 +78,8 @@ fn exec_in_three_dimensions(Subject { device, .. }: &Subject) -> Check {
     let (width, height, depth) = (12, 10, 4);
     let (program, result) = (load(device, kernels::coordinates)?, device.buffer(4 * 12 * 10 * 4)?);
     device.queue().exec(&program, [3, 5, 2], args![&result, width, height]).submit()?;
-    let place = |index: u32| (index % width) | (index / width % height) << 10 | (index / width / height) << 20;
+    let place =
+        |index: u32| (index % width) | (index / width % height) << 10 | (index / width / height) << 20;
     holds(&result, &(0..width * height * depth).map(place).collect::<Vec<_>>())
 }
 
@@ -135,7 +142,11 @@ fn ring_laps(subject: &Subject) -> Check {
     let (total, history) = (device.buffer(256)?, device.buffer(4 * laps)?);
     let ([mut compute, mut copy], timeline) = (subject.queues(), Signal::new(0));
     for lap in 0..laps {
-        compute.wait(&timeline, 2 * lap).exec(&accumulate, ONE, [&total, &ones]).signal(&timeline, 2 * lap + 1).submit()?;
+        compute
+            .wait(&timeline, 2 * lap)
+            .exec(&accumulate, ONE, [&total, &ones])
+            .signal(&timeline, 2 * lap + 1)
+            .submit()?;
         copy.wait(&timeline, 2 * lap + 1).copy(history.view(4 * lap, 4)?, total.view(0, 4)?);
         copy.signal(&timeline, 2 * lap + 2).submit()?;
     }

@@ -1,14 +1,17 @@
 //! Bad input gets an error that names its cause, and leaves the device usable.
 
 use super::subject::{holds, load};
-use super::{Check, Subject, named, kernels, refused};
+use super::{Check, Subject, kernels, named, refused};
 use crate::{Code, Kernel, Slot, Target, args};
 
 named![bad_ranges, bad_launches, bad_slots, bad_code, too_much_memory];
 
 fn still_works(Subject { device, .. }: &Subject) -> Check {
     let (zeros, result) = (device.buffer(256)?, device.buffer(256)?);
-    device.queue().exec(&load(device, kernels::add_scalar)?, [1, 1, 1], args![&result, &zeros, 4]).submit()?;
+    device
+        .queue()
+        .exec(&load(device, kernels::add_scalar)?, [1, 1, 1], args![&result, &zeros, 4])
+        .submit()?;
     holds(&result, &[4; 64])
 }
 

@@ -57,10 +57,18 @@ impl Case {
 
 /// Every test.
 pub fn cases() -> impl Iterator<Item = Case> {
-    [signals::CASES, launches::CASES, copies::CASES, limits::CASES, peers::CASES, recordings::CASES, profiles::CASES]
-        .into_iter()
-        .flatten()
-        .copied()
+    [
+        signals::CASES,
+        launches::CASES,
+        copies::CASES,
+        limits::CASES,
+        peers::CASES,
+        recordings::CASES,
+        profiles::CASES,
+    ]
+    .into_iter()
+    .flatten()
+    .copied()
 }
 
 /// Declares a module's tests, each named after its function.

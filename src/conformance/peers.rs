@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::subject::{counting, holds, holds_bytes, load, noise, upload};
-use super::{Check, Subject, named, kernels, refused, report};
+use super::{Check, Subject, kernels, named, refused, report};
 use crate::{Signal, args};
 
 named![
@@ -31,7 +31,10 @@ fn multidevice_round_trips(subject: &Subject) -> Check {
     let (c, d) = (peer.buffer(256)?, peer.buffer(256)?);
     let (mut here, mut there, timeline) = (device.queue(), peer.queue(), Signal::new(0));
     for step in (0..10).step_by(2) {
-        here.wait(&timeline, step).exec(&add_here, one, args![&b, &a, 1]).signal(&timeline, step + 1).submit()?;
+        here.wait(&timeline, step)
+            .exec(&add_here, one, args![&b, &a, 1])
+            .signal(&timeline, step + 1)
+            .submit()?;
         there.wait(&timeline, step + 1).copy(&c, &b).exec(&add_there, one, args![&d, &c, 10]).copy(&a, &d);
         there.signal(&timeline, step + 2).submit()?;
     }
@@ -41,11 +44,17 @@ fn multidevice_round_trips(subject: &Subject) -> Check {
 
 fn small_copies_from_host_buf_transfer(subject: &Subject) -> Check {
     let (device, peer) = (&subject.device, subject.peer()?);
-    let (host, between, target, done) = (device.host_buffer(1)?, device.buffer(1)?, peer.buffer(1)?, Signal::new(0));
+    let (host, between, target, done) =
+        (device.host_buffer(1)?, device.buffer(1)?, peer.buffer(1)?, Signal::new(0));
     (1..=255).try_for_each(|value| {
         host.store(0, &[value])?;
         let mut queue = device.copy_queue();
-        queue.flush(&host).copy(&between, &host).copy(&target, &between).signal(&done, u64::from(value)).submit()?;
+        queue
+            .flush(&host)
+            .copy(&between, &host)
+            .copy(&target, &between)
+            .signal(&done, u64::from(value))
+            .submit()?;
         done.wait(value.into())?;
         holds_bytes(&target, &[value])
     })
@@ -65,7 +74,8 @@ fn speed_cross_device_copy_bandwidth(subject: &Subject) -> Check {
 
 fn foreign_arguments(subject: &Subject) -> Check {
     let (device, peer, one) = (&subject.device, subject.peer()?, [1, 1, 1]);
-    let (add, here, there) = (load(device, kernels::add_scalar)?, device.buffer(256)?, peer.host_buffer(256)?);
+    let (add, here, there) =
+        (load(device, kernels::add_scalar)?, device.buffer(256)?, peer.host_buffer(256)?);
     refused(device.queue().exec(&add, one, args![&here, &there, 1]).submit(), "another device")?;
     refused(peer.queue().exec(&add, one, args![&there, &there, 1]).submit(), "another device")?;
     refused(device.queue().flush(&there).submit(), "another device")

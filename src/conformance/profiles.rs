@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use zerocopy::IntoBytes;
 
 use super::subject::{holds, load, tick};
-use super::{Check, Subject, named, ensure, kernels, recordings, report, same};
+use super::{Check, Subject, ensure, kernels, named, recordings, report, same};
 use crate::profile::{Detail, Profile, Profiler, Track};
 use crate::{Device, Replay, Signal, args};
 
@@ -30,7 +30,10 @@ fn profile(devices: &[&Device], detail: Detail, work: impl FnOnce() -> Check) ->
 
 /// Checks each event's name, device and track.
 fn shows(profile: &Profile, expected: &[(&str, usize, Track)]) -> Check {
-    same(&profile.events.iter().map(|event| (&*event.name, event.device, event.track)).collect::<Vec<_>>(), expected)
+    same(
+        &profile.events.iter().map(|event| (&*event.name, event.device, event.track)).collect::<Vec<_>>(),
+        expected,
+    )
 }
 
 fn in_order(profile: &Profile) -> Check {
@@ -71,18 +74,26 @@ fn profile_multidev(subject: &Subject) -> Check {
     let devices = [&subject.device, subject.peer()?];
     let write = || devices.iter().try_for_each(|device| Ok(device.buffer(8)?.write(0, &[1])?));
     let names = devices.map(|device| format!("host -> {}", device.name()));
-    shows(&profile(&devices, Detail::Commands, write)?, &[(&names[0], 0, Track::Copy), (&names[1], 1, Track::Copy)])
+    shows(
+        &profile(&devices, Detail::Commands, write)?,
+        &[(&names[0], 0, Track::Copy), (&names[1], 1, Track::Copy)],
+    )
 }
 
 fn profile_deps(subject: &Subject) -> Check {
     let (device, peer, ready) = (&subject.device, subject.peer()?, Signal::new(0));
-    let (add, a, b, c) = (load(device, kernels::add_scalar)?, device.buffer(256)?, device.buffer(256)?, peer.buffer(256)?);
+    let (add, a, b, c) =
+        (load(device, kernels::add_scalar)?, device.buffer(256)?, device.buffer(256)?, peer.buffer(256)?);
     let profile = profile(&[device, peer], Detail::Commands, || {
         device.queue().exec(&add, [1, 1, 1], args![&b, &a, 1]).signal(&ready, 1).submit()?;
         Ok(peer.copy_queue().wait(&ready, 1).copy(&c, &b).submit()?)
     })?;
-    let (down, across) = (format!("{} -> host", device.name()), format!("{} -> {}", device.name(), peer.name()));
-    shows(&profile, &[("add_scalar", 0, Track::Compute), (&down, 0, Track::Copy), (&across, 1, Track::Copy)])?;
+    let (down, across) =
+        (format!("{} -> host", device.name()), format!("{} -> {}", device.name(), peer.name()));
+    shows(
+        &profile,
+        &[("add_scalar", 0, Track::Compute), (&down, 0, Track::Copy), (&across, 1, Track::Copy)],
+    )?;
     same(&profile.dependencies, &[(0, 1), (0, 2)])
 }
 
@@ -133,5 +144,8 @@ fn profile_names_stay_text(Subject { device, .. }: &Subject) -> Check {
     profile(&[device], Detail::Commands, launch)?.write_trace(&mut text).expect("a vector takes any bytes");
     let trace: serde_json::Value = serde_json::from_slice(&text).unwrap_or_default();
     let events = trace["traceEvents"].as_array().into_iter().flatten();
-    same(&events.filter(|event| event["ph"] == "X").map(|event| &event["name"]).collect::<Vec<_>>(), &[&name.into()])
+    same(
+        &events.filter(|event| event["ph"] == "X").map(|event| &event["name"]).collect::<Vec<_>>(),
+        &[&name.into()],
+    )
 }

@@ -3,7 +3,7 @@
 use zerocopy::IntoBytes;
 
 use super::subject::{counting, holds, load, upload};
-use super::{Check, Subject, named, ensure, kernels, refused, same};
+use super::{Check, Subject, ensure, kernels, named, refused, same};
 use crate::{Binding, DType, Recorder, Recording, RecordingBuilder, Replay, Signal, TensorType, args};
 
 named![
@@ -87,11 +87,17 @@ fn record_views_of_one_arena(Subject { device, .. }: &Subject) -> Check {
 
     let mut recorder = Recorder::start(device)?;
     let mut queue = device.queue();
-    queue.exec(&accumulate, ONE, [&x, &bias]).exec(&add_scalar, [2, 1, 1], args![&results, &arena.view(0, 512)?, 1]);
+    queue.exec(&accumulate, ONE, [&x, &bias]).exec(
+        &add_scalar,
+        [2, 1, 1],
+        args![&results, &arena.view(0, 512)?, 1],
+    );
     queue.submit()?;
     recorder.input("x", row(), &x)?.output("y", row(), &results.view(4, 256)?)?;
     let mut replay = Replay::new(device, &through_a_file(&recorder.finish()?)?)?;
-    [0, 50].into_iter().try_for_each(|first| frame(&mut replay, &counting(first, 64), &[counting(first + 7, 63), vec![6]].concat()))
+    [0, 50].into_iter().try_for_each(|first| {
+        frame(&mut replay, &counting(first, 64), &[counting(first + 7, 63), vec![6]].concat())
+    })
 }
 
 fn record_two_devices(subject: &Subject) -> Check {
@@ -134,7 +140,8 @@ fn replay_keeps_unchanged_inputs(Subject { device, .. }: &Subject) -> Check {
     let (mut builder, sizes) = (RecordingBuilder::new(device.target()), [3, 700, 0, 257]);
     for size in sizes {
         let ty = TensorType::new(DType::U8, [size]);
-        let (input, output) = (builder.input(size.to_string(), ty.clone()), builder.output(size.to_string(), ty));
+        let (input, output) =
+            (builder.input(size.to_string(), ty.clone()), builder.output(size.to_string(), ty));
         builder.copy(output, input);
     }
     let (mut replay, mut values) = (Replay::new(device, &builder.finish()?)?, [0; 4]);

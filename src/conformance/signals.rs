@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::subject::{counting, holds, load, upload};
-use super::{Check, Subject, named, ensure, kernels, refused};
+use super::{Check, Subject, ensure, kernels, named, refused};
 use crate::{Signal, Slot, args};
 
 named![
@@ -86,7 +86,8 @@ fn bind(subject: &Subject) -> Check {
     for mut queue in subject.queues() {
         let (source, target) = (subject.device.buffer(4)?, subject.device.buffer(4)?);
         let (timeline, before, after) = (Signal::new(0), Slot::new(0), Slot::new(1));
-        let mut bound = queue.wait(&timeline, &before).copy(&target, &source).signal(&timeline, &after).bind()?;
+        let mut bound =
+            queue.wait(&timeline, &before).copy(&target, &source).signal(&timeline, &after).bind()?;
         for step in 0..20 {
             source.write(0, &[step])?;
             bound.set(&before, u64::from(step))?.set(&after, u64::from(step) + 1)?.submit()?;
@@ -130,7 +131,10 @@ fn waits_across_queues(subject: &Subject) -> Check {
         let (a, b) = (upload(device, &counting(0, 64))?, device.buffer(256)?);
         let (timeline, mut queues) = (Signal::new(0), subject.queues());
         for step in (0..2 * rounds).step_by(2) {
-            queues[0].wait(&timeline, step).exec(&add, [1, 1, 1], args![&b, &a, 1]).signal(&timeline, step + 1);
+            queues[0]
+                .wait(&timeline, step)
+                .exec(&add, [1, 1, 1], args![&b, &a, 1])
+                .signal(&timeline, step + 1);
             queues[1].wait(&timeline, step + 1).copy(&a, &b).signal(&timeline, step + 2);
         }
         queues.rotate_left(usize::from(!compute_first));
@@ -146,7 +150,8 @@ fn held_submissions_keep_their_values(subject: &Subject) -> Check {
     let (add, zeros) = (load(device, kernels::add_scalar)?, device.buffer(256)?);
     let targets = [device.buffer(256)?, device.buffer(256)?, device.buffer(256)?];
     let (ready, target, amount) = (Signal::new(0), Slot::new(zeros.clone()), Slot::new(0u32));
-    let mut bound = device.queue().wait(&ready, 1).exec(&add, [1, 1, 1], args![&target, &zeros, &amount]).bind()?;
+    let mut bound =
+        device.queue().wait(&ready, 1).exec(&add, [1, 1, 1], args![&target, &zeros, &amount]).bind()?;
     for (value, buffer) in (1..).zip(&targets) {
         bound.set(&target, buffer.clone())?.set(&amount, value)?.submit()?;
     }

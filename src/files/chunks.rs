@@ -17,7 +17,11 @@ const MAX_CHUNKS: u64 = 500;
 
 /// The plain name of a file, given that or its manifest's.
 pub(super) fn plain_name(path: &Path) -> PathBuf {
-    if path.extension().is_some_and(|extension| extension == MANIFEST) { path.with_extension("") } else { path.into() }
+    if path.extension().is_some_and(|extension| extension == MANIFEST) {
+        path.with_extension("")
+    } else {
+        path.into()
+    }
 }
 
 /// The files that hold the bytes of `name`, in order.
@@ -30,7 +34,9 @@ fn count(name: &Path) -> Result<Option<u64>> {
     if !manifest.exists() {
         return Ok(None);
     }
-    File::open(&manifest).and_then(|file| file.take(64).read_to_end(&mut bytes)).map_err(Error::file(&manifest))?;
+    File::open(&manifest)
+        .and_then(|file| file.take(64).read_to_end(&mut bytes))
+        .map_err(Error::file(&manifest))?;
     let text = String::from_utf8_lossy(&bytes);
     match text.trim_start_matches('\u{feff}').trim().parse() {
         Ok(count @ 1..=MAX_CHUNKS) => Ok(Some(count)),
@@ -43,7 +49,10 @@ fn chunks(name: &Path, count: u64) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Writes a plain file, and then removes any chunks that would hide it.
-pub(crate) fn write_unchunked(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
+pub(crate) fn write_unchunked(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
     let name = plain_name(path);
     let old = count(&name).ok().flatten();
     write_whole(&name, write)?;
@@ -57,7 +66,10 @@ pub(crate) fn write_unchunked(path: &Path, write: impl FnOnce(&mut BufWriter<&Fi
 
 /// Writes a file as chunks. Their names hold their count, so under a new count they disturb nothing, and
 /// replacing the manifest changes the old file for the new at once.
-pub(crate) fn write_chunked(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>) -> Result<()> {
+pub(crate) fn write_chunked(
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
+) -> Result<()> {
     let name = &plain_name(path);
     let spool = || {
         let mut whole = tempfile::tempfile_in(std::path::absolute(name)?.with_file_name(""))?;

@@ -64,7 +64,11 @@ impl ModelFile {
     pub(crate) fn suspects(&self, bytes: &Range<u64>) -> String {
         let chunks = self.parts.iter().filter(|part| self.parts.len() > 1 && overlap(&part.bytes, bytes));
         let names: Vec<_> = chunks.map(|part| part.path.display().to_string()).collect();
-        if names.is_empty() { String::new() } else { format!("; is {} damaged or swapped?", names.join(" or ")) }
+        if names.is_empty() {
+            String::new()
+        } else {
+            format!("; is {} damaged or swapped?", names.join(" or "))
+        }
     }
 
     /// Reads bytes that are needed only once, and keeps them out of the page cache. On a small device a large

@@ -7,8 +7,8 @@ mod schedule;
 mod work;
 
 use std::any::Any;
-use std::slice;
 use std::collections::{HashMap, VecDeque};
+use std::slice;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
@@ -19,8 +19,8 @@ pub(crate) use schedule::{Stream, Wakeups};
 pub(crate) use work::{Field, Patch, Segment, Transfer, Value, Work};
 
 use crate::backend::{Backend, Handle, Loaded, Mark, Placement, Region, Submission};
-use crate::profile::{Activity, Tap};
 use crate::error::require;
+use crate::profile::{Activity, Tap};
 use crate::recording::Capture;
 use crate::{DeviceInfo, Error, Kernel, Result};
 
@@ -165,7 +165,12 @@ impl Link {
     }
 
     /// Gives the backend work, keeps `resources` alive for it, and returns the mark of its end.
-    pub(crate) fn start_now(&self, state: &mut State, work: Submission<'_>, resources: Resources) -> Result<Mark> {
+    pub(crate) fn start_now(
+        &self,
+        state: &mut State,
+        work: Submission<'_>,
+        resources: Resources,
+    ) -> Result<Mark> {
         let after = work.after;
         let mark = self.call(|backend| backend.submit(work, self.deadline()))?.join(after);
         self.track(state, mark, resources);

@@ -31,7 +31,9 @@ impl Profile {
         });
         // Chrome ties each end of an arrow to the slice that starts with it, and Perfetto to the one around it.
         let arrows = self.dependencies.iter().enumerate().flat_map(|(id, &(from, to))| {
-            let end = |phase, event| at(&self.events[event], json!({"ph": phase, "name": "data", "id": id, "bp": "e"}));
+            let end = |phase, event| {
+                at(&self.events[event], json!({"ph": phase, "name": "data", "id": id, "bp": "e"}))
+            };
             [end("s", from), end("f", to)]
         });
         writer.write_all(b"{\"traceEvents\": [")?;

@@ -61,6 +61,7 @@ impl Clock {
     /// The time from `origin` to when the GPU's clock showed `ticks`.
     pub(super) fn since(&self, origin: Instant, ticks: u64) -> Duration {
         let from_anchor = ticks.wrapping_sub(self.anchor.ticks).cast_signed() as f64 * self.tick_seconds;
-        Duration::try_from_secs_f64((self.anchor.host - origin).as_secs_f64() + from_anchor).unwrap_or_default()
+        Duration::try_from_secs_f64((self.anchor.host - origin).as_secs_f64() + from_anchor)
+            .unwrap_or_default()
     }
 }

@@ -81,7 +81,9 @@ impl Profiler {
         for &device in devices {
             let (name, link) = (device.name(), device.link());
             if link.info.tick_ns.is_none() {
-                return Err(Error::Unsupported(format!("{name} has no timestamps, so it cannot be profiled")));
+                return Err(Error::Unsupported(format!(
+                    "{name} has no timestamps, so it cannot be profiled"
+                )));
             }
             let reading = Reading::take(device)?;
             let tap = &mut link.state.lock().profiler;
@@ -102,7 +104,8 @@ impl Profiler {
             clock_errors.push(clock.error());
             for (activity, ticks) in tap.collect(device.link())? {
                 let [start, end] = ticks.map(|ticks| clock.since(self.origin, ticks));
-                let (name, track, duration) = (activity.name.clone(), activity.track, end.saturating_sub(start));
+                let (name, track, duration) =
+                    (activity.name.clone(), activity.track, end.saturating_sub(start));
                 timed.push((activity, Event { name, device: index, track, start, duration }));
             }
         }

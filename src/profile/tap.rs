@@ -69,10 +69,15 @@ impl Tap {
         let flushed = (!flushes.is_empty()).then(|| Activity::copy(None, Some((link, flushes))));
         let ops = tap.instrument(link, &work.ops)?;
         let transfer = |state: &mut State, activity, flushes, invalidations| {
-            Self::around(link, state, || activity, |state| {
-                let work = Submission { after: state.last, flushes, batch: None, invalidations };
-                link.start_now(state, work, Arc::new(()))
-            })
+            Self::around(
+                link,
+                state,
+                || activity,
+                |state| {
+                    let work = Submission { after: state.last, flushes, batch: None, invalidations };
+                    link.start_now(state, work, Arc::new(()))
+                },
+            )
         };
         if let Some(activity) = flushed {
             transfer(state, activity, flushes, &[])?;
@@ -147,7 +152,8 @@ impl Tap {
 fn run(link: &Link, state: &mut State, engine: Engine, ops: Vec<Op>) -> Result<()> {
     if !ops.is_empty() {
         let mut batch = link.call(|backend| backend.encode(engine, Reuse::Once, &ops))?;
-        let work = Submission { after: state.last, flushes: &[], batch: Some(&mut batch), invalidations: &[] };
+        let work =
+            Submission { after: state.last, flushes: &[], batch: Some(&mut batch), invalidations: &[] };
         let mark = link.start_now(state, work, Arc::new(()))?;
         link.track(state, mark, Arc::new((batch, ops)));
     }

@@ -106,7 +106,9 @@ impl Recording {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let file = Arc::new(Mutex::new(ModelFile::open(path)?));
         read_file(&file).map_err(|error| match error {
-            Error::Invalid(reason) => Error::BadRecording(format!("{}: {reason}", file.lock().name().display())),
+            Error::Invalid(reason) => {
+                Error::BadRecording(format!("{}: {reason}", file.lock().name().display()))
+            }
             _ => error,
         })
     }
@@ -134,7 +136,9 @@ impl Recording {
             outputs: blobs.add_all(outputs),
         });
         let buffers = self.buffers.iter().map(|storage| {
-            storage.with_contents(storage.contents.as_ref().map(|blob| blobs.add(blob.digest(), || blob.clone())))
+            storage.with_contents(
+                storage.contents.as_ref().map(|blob| blobs.add(blob.digest(), || blob.clone())),
+            )
         });
         let header = serde_json::to_vec(&Header {
             targets: self.targets.clone(),
@@ -202,17 +206,22 @@ impl Header {
     fn resolve(self, blobs: &[Blob]) -> Result<Recording> {
         let blob = |number: usize| blobs.get(number).ok_or_else(|| invalid!("there is no blob {number}"));
         let mut codes = HashMap::new();
-        let kernels = self.kernels.into_iter().map(|KernelEntry { target, code, entry, workgroup, params }| {
-            let code = match codes.entry((target, code)) {
-                Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(Code::new(target, blob(code)?.bytes()?.as_slice())),
-            };
-            Ok(Kernel { code: code.clone(), entry, workgroup, params })
-        });
+        let kernels =
+            self.kernels.into_iter().map(|KernelEntry { target, code, entry, workgroup, params }| {
+                let code = match codes.entry((target, code)) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(Code::new(target, blob(code)?.bytes()?.as_slice())),
+                };
+                Ok(Kernel { code: code.clone(), entry, workgroup, params })
+            });
         let contents = |storage: &Storage<usize>| storage.contents.map(blob).transpose();
-        let buffers = self.buffers.iter().map(|storage| Ok(storage.with_contents(contents(storage)?.cloned())));
+        let buffers =
+            self.buffers.iter().map(|storage| Ok(storage.with_contents(contents(storage)?.cloned())));
         let arrays = |numbers: BTreeMap<String, usize>| {
-            numbers.into_iter().map(|(name, number)| Ok((name, blob(number)?.bytes()?))).collect::<Result<_>>()
+            numbers
+                .into_iter()
+                .map(|(name, number)| Ok((name, blob(number)?.bytes()?)))
+                .collect::<Result<_>>()
         };
         let sample = |sample: Sample<usize>| {
             Ok::<_, Error>(Sample { inputs: arrays(sample.inputs)?, outputs: arrays(sample.outputs)? })
@@ -246,11 +255,15 @@ fn read_header(reader: &mut dyn Read) -> Result<(Header, u64)> {
         "it has format version {version}, and this release reads {VERSION}: it is from a newer hcq, or damaged"
     );
     let length = word("the header's length")?;
-    require!(length <= MAX_HEADER, "it is damaged: its header claims {length} bytes, and the limit is {MAX_HEADER}");
+    require!(
+        length <= MAX_HEADER,
+        "it is damaged: its header claims {length} bytes, and the limit is {MAX_HEADER}"
+    );
     let digest = read_part(reader, blake3::OUT_LEN as u64, "the header's checksum")?;
     let header = read_part(reader, length.into(), "the header")?;
     require!(blake3::hash(&header) == *digest, "its header is damaged: the checksum is wrong");
-    let header = serde_json::from_slice(&header).map_err(|cause| invalid!("its header is malformed: {cause}"))?;
+    let header =
+        serde_json::from_slice(&header).map_err(|cause| invalid!("its header is malformed: {cause}"))?;
     Ok((header, PREAMBLE + u64::from(length)))
 }
 

@@ -44,10 +44,16 @@ impl Recording {
     pub(super) fn check_sample(&self, Sample { inputs, outputs }: &Sample) -> Result<()> {
         for (role, given) in [(Role::Input, inputs), (Role::Output, outputs)] {
             let ports = self.states().chain(self.ports(role));
-            let (types, role): (HashMap<_, _>, _) = (ports.map(|port| (&port.name, &port.ty)).collect(), role.name());
+            let (types, role): (HashMap<_, _>, _) =
+                (ports.map(|port| (&port.name, &port.ty)).collect(), role.name());
             for (name, bytes) in given {
-                let ty = types.get(name).ok_or_else(|| invalid!("the sample has the unknown {role} {name:?}"))?;
-                require!(ty.size() == bytes.len(), "{role} {name:?} is {ty}, but has {} bytes in the sample", bytes.len());
+                let ty =
+                    types.get(name).ok_or_else(|| invalid!("the sample has the unknown {role} {name:?}"))?;
+                require!(
+                    ty.size() == bytes.len(),
+                    "{role} {name:?} is {ty}, but has {} bytes in the sample",
+                    bytes.len()
+                );
             }
         }
         if let Some(port) = self.inputs().find(|port| !inputs.contains_key(&port.name)) {
@@ -64,7 +70,8 @@ impl Recording {
         require!(port.is_some() == named, "exactly the inputs, outputs and states have a name and a type");
         let filled = *role == Role::State || contents.is_some() == (*role == Role::Constant);
         require!(filled, "constants have contents, states may, and no others do");
-        let sizes = [port.as_ref().map(|port| port.ty.size()), contents.as_ref().map(|blob| blob.size() as usize)];
+        let sizes =
+            [port.as_ref().map(|port| port.ty.size()), contents.as_ref().map(|blob| blob.size() as usize)];
         if let Some(other) = sizes.into_iter().flatten().find(|&other| other as u64 != *size) {
             return Err(invalid!("it has {size} bytes, but its type or contents have {other}"));
         }

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Watch;
-use super::upload::Uploader;
 use super::packing::{Item, Packing, pack};
+use super::upload::Uploader;
 use crate::recording::Role;
 use crate::{Buffer, Device, Recording, Result};
 
@@ -24,7 +24,8 @@ impl Memory {
         let mut memory =
             Self { buffers: vec![None; recording.buffers.len()], outputs: Vec::new(), scratch_size: 0 };
         let lives = lives(recording);
-        let total = recording.buffers.iter().filter(|storage| storage.contents.is_some()).map(|storage| storage.size);
+        let total =
+            recording.buffers.iter().filter(|storage| storage.contents.is_some()).map(|storage| storage.size);
         let mut uploader = Uploader::new(watch, total.sum())?;
         for (number, device) in devices.iter().enumerate() {
             for role in [Role::Constant, Role::State, Role::Scratch, Role::Input, Role::Output] {

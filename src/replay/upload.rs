@@ -27,7 +27,8 @@ impl<'a> Uploader<'a> {
             let size = UPLOAD_SIZE.min(end - start);
             self.staging.resize(size as usize, 0);
             let mut filled = 0;
-            while let Some((offset, reader)) = readers.peek_mut().filter(|(offset, _)| *offset < start + size) {
+            while let Some((offset, reader)) = readers.peek_mut().filter(|(offset, _)| *offset < start + size)
+            {
                 let (at, length) = (*offset - start, reader.remaining().min(start + size - *offset));
                 self.staging[filled..at as usize].fill(0);
                 filled = (at + length) as usize;

@@ -38,9 +38,10 @@ impl Watch {
         }
         match self.limit {
             _ if self.cancelled.load(Ordering::Relaxed) => Err(Error::Cancelled),
-            Some((start, after)) if start.elapsed() > after => {
-                Err(Error::Timeout { what: format!("a recording to load; {done} of {total} bytes had"), after })
-            }
+            Some((start, after)) if start.elapsed() > after => Err(Error::Timeout {
+                what: format!("a recording to load; {done} of {total} bytes had"),
+                after,
+            }),
             _ => Ok(()),
         }
     }

@@ -58,7 +58,8 @@ fn running_work_outlives_its_device() -> Outcome {
 }
 
 fn a_dead_device_fails_only_what_depends_on_it() -> Outcome {
-    let (dying, healthy) = (Device::open("mock:a630,late=1,lose=1").unwrap(), Device::open("mock:gfx1200").unwrap());
+    let (dying, healthy) =
+        (Device::open("mock:a630,late=1,lose=1").unwrap(), Device::open("mock:gfx1200").unwrap());
     let [lost, dependent, independent] = [0; 3].map(Signal::new);
     let mut waiting = healthy.queue();
     waiting.wait(&lost, 1).memory_barrier().signal(&dependent, 1).submit().unwrap();
@@ -73,10 +74,16 @@ fn a_dead_device_fails_only_what_depends_on_it() -> Outcome {
 
 fn radeon_kernels_can_be_rebuilt() -> Outcome {
     for target in [Target::Gfx1100, Target::Gfx1200, Target::Gfx1201] {
-        let source = File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels/kernels.cl")).unwrap();
-        let flags = "-x cl -cl-std=CL2.0 -cl-no-stdinc --target=amdgcn-amd-amdhsa -nogpulib -O2 -fno-ident -c - -o -";
-        let built = program("clang-19")?.args(flags.split(' ')).arg(format!("-mcpu={target}")).stdin(source).output();
-        assert!(built.unwrap().stdout == kernels::add(target).code.bytes(), "{target}.o is not clang-19 {flags}");
+        let source =
+            File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels/kernels.cl")).unwrap();
+        let flags =
+            "-x cl -cl-std=CL2.0 -cl-no-stdinc --target=amdgcn-amd-amdhsa -nogpulib -O2 -fno-ident -c - -o -";
+        let built =
+            program("clang-19")?.args(flags.split(' ')).arg(format!("-mcpu={target}")).stdin(source).output();
+        assert!(
+            built.unwrap().stdout == kernels::add(target).code.bytes(),
+            "{target}.o is not clang-19 {flags}"
+        );
     }
     Ok(())
 }

@@ -2,7 +2,10 @@
 
 use std::fs;
 
-use hcq::{Binding, Code, DType, ImageFormat, ImageLayout, Kernel, Param, Recording, RecordingBuilder, Sample, Target, TensorType};
+use hcq::{
+    Binding, Code, DType, ImageFormat, ImageLayout, Kernel, Param, Recording, RecordingBuilder, Sample,
+    Target, TensorType,
+};
 use hcq_test_support::{Outcome, Trial, trials};
 
 pub fn trials() -> Vec<Trial> {
@@ -23,20 +26,30 @@ fn everything() -> Recording {
     let layout = ImageLayout { format: ImageFormat::Rgba16Float, width: 2, height: 1, pitch: 16 };
     let image = Param::Image { access: hcq::Access::Read, layout };
     let params = vec![Param::WRITE, Param::READ, Param::READ_WRITE, image, Param::Scalar];
-    let kernel = Kernel { code: Code::new(Target::A630, *b"code"), entry: "main".into(), workgroup: [2, 3, 4], params };
+    let kernel = Kernel {
+        code: Code::new(Target::A630, *b"code"),
+        entry: "main".into(),
+        workgroup: [2, 3, 4],
+        params,
+    };
     let mut builder = RecordingBuilder::across(&[Target::A630, Target::WebGpu]);
     let input = builder.input("in \"é\"\n", TensorType::new(DType::F16, [2, 4]));
     let (constant, scratch) = (builder.constant(vec![7; 16]), builder.scratch(32));
     let state = builder.state("zero", TensorType::new(DType::I64, []));
     builder.state_with("one", TensorType::new(DType::Bool, [1]), vec![1]);
     let spans = [scratch, input, state, constant].map(Binding::from);
-    builder.exec("node", &kernel, [5, 6, 7], spans.into_iter().chain([Binding::Scalar(u32::MAX)])).memory_barrier();
+    builder
+        .exec("node", &kernel, [5, 6, 7], spans.into_iter().chain([Binding::Scalar(u32::MAX)]))
+        .memory_barrier();
     let output = builder.on(1).output("out", TensorType::new(DType::F32, [3]));
     builder.copy(output, scratch.view(4, 12)).metadata("key", "value");
     let mut recording = builder.finish().unwrap();
-    let arrays = |arrays: [(&str, Vec<u8>); 2]| arrays.map(|(name, bytes)| (name.into(), bytes.into())).into();
+    let arrays =
+        |arrays: [(&str, Vec<u8>); 2]| arrays.map(|(name, bytes)| (name.into(), bytes.into())).into();
     let inputs = arrays([("in \"é\"\n", vec![1; 16]), ("zero", vec![2; 8])]);
-    recording.set_sample(Sample { inputs, outputs: arrays([("out", vec![3; 12]), ("one", vec![0])]) }).unwrap();
+    recording
+        .set_sample(Sample { inputs, outputs: arrays([("out", vec![3; 12]), ("one", vec![0])]) })
+        .unwrap();
     recording
 }
 
@@ -89,7 +102,10 @@ fn huge_claims_are_refused() -> Outcome {
         *header.pointer_mut(place).unwrap() = u64::MAX.into();
         let header = header.to_string().into_bytes();
         let length = (header.len() as u32).to_le_bytes();
-        refused(&[&VERSION_1[..12], &length, blake3::hash(&header).as_bytes(), &header, blobs].concat(), &[words]);
+        refused(
+            &[&VERSION_1[..12], &length, blake3::hash(&header).as_bytes(), &header, blobs].concat(),
+            &[words],
+        );
     }
     Ok(())
 }
@@ -99,7 +115,8 @@ fn refused(bytes: &[u8], words: &[&str]) {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, bytes).unwrap();
     let from_file = Recording::load(&file).and_then(|recording| recording.check());
-    for message in [from_file.unwrap_err().to_string(), Recording::read_from(bytes).unwrap_err().to_string()] {
+    for message in [from_file.unwrap_err().to_string(), Recording::read_from(bytes).unwrap_err().to_string()]
+    {
         assert!(words.iter().any(|words| message.contains(words)), "{message}");
     }
 }

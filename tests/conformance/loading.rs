@@ -45,7 +45,8 @@ fn names(folder: &Path) -> Vec<String> {
 }
 
 fn weights_stream_with_progress() -> Outcome {
-    let (file, (recording, all)) = (tempfile::NamedTempFile::new().unwrap(), weighty(&[3, 0, (4 << 20) + 4, 1000, 257]));
+    let (file, (recording, all)) =
+        (tempfile::NamedTempFile::new().unwrap(), weighty(&[3, 0, (4 << 20) + 4, 1000, 257]));
     recording.save(&file).unwrap();
     let steps = Arc::new(Mutex::new(Vec::new()));
     let seen = steps.clone();
@@ -82,7 +83,8 @@ fn damaged_weights_never_run() -> Outcome {
 
 /// Cuts a recording into three chunks with bytes and an empty one, beside a stale plain file.
 fn chunked() -> (tempfile::TempDir, Vec<u8>) {
-    let (folder, (recording, all), mut bytes) = (tempfile::tempdir().unwrap(), weighty(&[10_000]), Vec::new());
+    let (folder, (recording, all), mut bytes) =
+        (tempfile::tempdir().unwrap(), weighty(&[10_000]), Vec::new());
     recording.write_to(&mut bytes).unwrap();
     for (index, chunk) in bytes.chunks(4096).chain([&[][..]]).enumerate() {
         fs::write(folder.path().join(format!("m.hcq.chunk0{}of04", index + 1)), chunk).unwrap();
@@ -103,7 +105,9 @@ fn chunks_open_by_either_name() -> Outcome {
 fn bad_chunks_are_named() -> Outcome {
     fn swap(folder: &Path, [a, b]: [u8; 2]) {
         let [a, b, spare] = [a, b, 9].map(|number| folder.join(format!("m.hcq.chunk0{number}of04")));
-        [(&a, &spare), (&b, &a), (&spare, &b)].into_iter().for_each(|(from, to)| fs::rename(from, to).unwrap());
+        [(&a, &spare), (&b, &a), (&spare, &b)]
+            .into_iter()
+            .for_each(|(from, to)| fs::rename(from, to).unwrap());
     }
     let faults: [(fn(&Path), &str); 5] = [
         (|folder| fs::remove_file(folder.join("m.hcq.chunk04of04")).unwrap(), "chunk04of04 is missing"),

@@ -25,9 +25,16 @@ const SUBJECTS: [(&str, &str); 6] = [
 fn main() -> ExitCode {
     let suites: Vec<_> = match env::var("HCQ_TEST_DEVICE") {
         Ok(device) => suite(device, env::var("HCQ_TEST_PEER").ok()),
-        Err(_) => SUBJECTS.iter().flat_map(|&(device, peer)| suite(device.into(), Some(peer.into()))).collect(),
+        Err(_) => {
+            SUBJECTS.iter().flat_map(|&(device, peer)| suite(device.into(), Some(peer.into()))).collect()
+        }
     };
-    run(suites.into_iter().chain(devices::trials()).chain(files::trials()).chain(loading::trials()).chain(trace::trials()))
+    run(suites
+        .into_iter()
+        .chain(devices::trials())
+        .chain(files::trials())
+        .chain(loading::trials())
+        .chain(trace::trials()))
 }
 
 /// The tests of one device take turns on it, since a recorder or a profiler sees all of its work.
@@ -39,7 +46,9 @@ fn suite(device: String, peer: Option<String>) -> Vec<Trial> {
         trial(format!("{name}::{}", case.name), move || {
             let outcome = match &**subject.lock().unwrap_or_else(PoisonError::into_inner) {
                 Ok(subject) => case.run(subject),
-                Err(hcq::Error::Unavailable { device, reason }) if device == "webgpu" => Outcome::Skipped(reason.clone()),
+                Err(hcq::Error::Unavailable { device, reason }) if device == "webgpu" => {
+                    Outcome::Skipped(reason.clone())
+                }
                 Err(error) => Outcome::Failed(error.to_string()),
             };
             match outcome {

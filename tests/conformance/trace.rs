@@ -20,16 +20,24 @@ fn chrome_reads_a_two_device_replay() -> Outcome {
     builder.exec(warp, &kernels::add_scalar(targets[0]), [1; 3], [here.into(), x.into(), Binding::Scalar(1)]);
     let (there, y) = (builder.on(1).scratch(256), builder.output("y", row));
     builder.copy(there, here);
-    builder.exec(drive, &kernels::add_scalar(targets[1]), [1; 3], [y.into(), there.into(), Binding::Scalar(1)]);
-    let mut replay = Replay::load(&devices.each_ref(), &builder.finish().unwrap(), &Default::default()).unwrap();
+    builder.exec(
+        drive,
+        &kernels::add_scalar(targets[1]),
+        [1; 3],
+        [y.into(), there.into(), Binding::Scalar(1)],
+    );
+    let mut replay =
+        Replay::load(&devices.each_ref(), &builder.finish().unwrap(), &Default::default()).unwrap();
 
-    let (profiler, file) = (Profiler::start(&devices.each_ref(), Detail::Commands), tempfile::NamedTempFile::new().unwrap());
+    let (profiler, file) =
+        (Profiler::start(&devices.each_ref(), Detail::Commands), tempfile::NamedTempFile::new().unwrap());
     replay.set_input("x", &[0; 256]).and_then(|()| replay.run()).unwrap();
     profiler.unwrap().finish().unwrap().save(&file).unwrap();
 
     let read = node.arg("tests/conformance/read_trace.mjs").arg(engine).arg(file.path()).output().unwrap();
     assert!(read.status.success(), "{}", String::from_utf8_lossy(&read.stderr));
-    let [up, out, across, down] = ["host -> mock:a630", "mock:a630 -> host", "mock:a630 -> mock:gfx1200", "mock:gfx1200 -> host"];
+    let [up, out, across, down] =
+        ["host -> mock:a630", "mock:a630 -> host", "mock:a630 -> mock:gfx1200", "mock:gfx1200 -> host"];
     let expected = json!({
         "tracks": {
             "mock:a630 compute": [warp],

@@ -138,7 +138,8 @@ impl<'a> Frame<'a> {
             (port.name.clone(), given.map_or_else(|| random(port), |(_, array)| array.bytes.clone()))
         };
         let inputs = model.inputs().iter().filter(|port| !model.is_fixed(&port.name)).map(input).collect();
-        let outputs = model.outputs().iter().map(|port| (port.name.clone(), vec![0; port.ty.size()])).collect();
+        let outputs =
+            model.outputs().iter().map(|port| (port.name.clone(), vec![0; port.ty.size()])).collect();
         Ok(Self { replay: model.replay(), inputs, outputs })
     }
 
@@ -177,7 +178,9 @@ fn milliseconds(time: Duration) -> f64 {
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { device, kernels, load_ms, frames, frame_ms, frame_ms_p99, host_cpu_us, allocations, .. } = self;
+        let Self {
+            device, kernels, load_ms, frames, frame_ms, frame_ms_p99, host_cpu_us, allocations, ..
+        } = self;
         writeln!(out, "{device}\n{kernels} kernels, loaded in {load_ms:.1} ms; {frames} frames\n")?;
         writeln!(out, "frame   {frame_ms:.3} ms (99th percentile {frame_ms_p99:.3} ms)")?;
         self.device_ms.iter().try_for_each(|ms| writeln!(out, "device  {ms:.3} ms"))?;
@@ -187,11 +190,16 @@ impl fmt::Display for Report {
             writeln!(out, "kgsl    {ioctls:.1} ioctls")?;
         }
         if open_usb_transfers > 0 {
-            writeln!(out, "USB     {usb_transfers:.1} transfers, {usb_polls:.1} for repeated polls; {open_usb_transfers} to open")?;
+            writeln!(
+                out,
+                "USB     {usb_transfers:.1} transfers, {usb_polls:.1} for repeated polls; {open_usb_transfers} to open"
+            )?;
         }
         if !self.slowest_kernels.is_empty() {
             writeln!(out, "\nslowest kernels, each run alone")?;
         }
-        self.slowest_kernels.iter().try_for_each(|KernelTime { name, ms }| writeln!(out, "{ms:>10.3} ms  {}", name.escape_debug()))
+        self.slowest_kernels
+            .iter()
+            .try_for_each(|KernelTime { name, ms }| writeln!(out, "{ms:>10.3} ms  {}", name.escape_debug()))
     }
 }

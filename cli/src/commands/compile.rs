@@ -31,7 +31,11 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let real = |path: &PathBuf| fs::canonicalize(path).ok();
     let is_source = real(&args.output).is_some_and(|output| Some(output) == real(&args.model.model));
-    ensure!(!is_source || hcq_model::is_recording(&args.output)?, "{} is the model itself", args.output.display());
+    ensure!(
+        !is_source || hcq_model::is_recording(&args.output)?,
+        "{} is the model itself",
+        args.output.display()
+    );
     let sample: Vec<_> = args.sample.iter().map(|path| Npz::read(path)).collect::<Result<_>>()?;
     let mut recording = args.model.recording(args.target, sample.first().unwrap_or(&Npz::default()))?;
     if let [inputs, outputs] = &sample[..] {
@@ -41,7 +45,8 @@ pub fn run(args: Args) -> Result<()> {
 }
 
 fn add_sample(recording: &mut Recording, inputs: &Npz, outputs: &Npz) -> Result<()> {
-    let next = recording.states().map(|Port { name, ty }| Port { name: format!("{NEXT}{name}"), ty: ty.clone() });
+    let next =
+        recording.states().map(|Port { name, ty }| Port { name: format!("{NEXT}{name}"), ty: ty.clone() });
     let ports: Vec<_> = recording.outputs().cloned().chain(next).collect();
     let own_name = |name: String| match recording.outputs().any(|port| port.name == name) {
         true => name,

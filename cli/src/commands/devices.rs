@@ -25,7 +25,11 @@ struct Row {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let row = |hcq::Listing { name, status }| Row { name, usable: status.is_ok(), detail: status.unwrap_or_else(|why| why) };
+    let row = |hcq::Listing { name, status }| Row {
+        name,
+        usable: status.is_ok(),
+        detail: status.unwrap_or_else(|why| why),
+    };
     Ok(args.format.print(&Devices(hcq::devices().into_iter().map(row).collect()))?)
 }
 

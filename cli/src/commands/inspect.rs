@@ -80,12 +80,17 @@ impl fmt::Display for Contents<'_> {
         let Self { kernels, distinct_kernels, .. } = self;
         let targets = Vec::from_iter(self.targets.iter().map(Target::to_string)).join(" and ");
         let (constants, sample) = (HumanBytes(self.constant_bytes), if self.has_sample { "a" } else { "no" });
-        writeln!(out, "recording for {targets}: {kernels} launches of {distinct_kernels} kernels, {constants} of constants, {sample} sample")?;
+        writeln!(
+            out,
+            "recording for {targets}: {kernels} launches of {distinct_kernels} kernels, {constants} of constants, {sample} sample"
+        )?;
         for (role, ports) in [("input", &self.inputs), ("output", &self.outputs), ("state", &self.states)] {
             ports.iter().try_for_each(|Port { name, ty }| writeln!(out, "{role:<9} {name:?} {ty}"))?;
         }
         self.slices.iter().try_for_each(|(name, range)| writeln!(out, "slice     {name:?} {range:?}"))?;
-        self.metadata.iter().try_for_each(|(key, value)| writeln!(out, "metadata  {key:?}, {} bytes", value.len()))?;
+        self.metadata
+            .iter()
+            .try_for_each(|(key, value)| writeln!(out, "metadata  {key:?}, {} bytes", value.len()))?;
         self.launches.iter().try_for_each(|Launch { label, groups, workgroup }| {
             writeln!(out, "launch    {label:?} {groups:?} workgroups of {workgroup:?}")
         })

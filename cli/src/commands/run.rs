@@ -40,7 +40,12 @@ pub fn run(args: Args) -> Result<()> {
     for (name, array) in outputs {
         let values = array.to_f32();
         let (shown, rest) = values.split_at(values.len().min(SHOWN));
-        writeln!(io::stdout(), "{name:?} {} {shown:?}{}", array.ty, if rest.is_empty() { "" } else { " ..." })?;
+        writeln!(
+            io::stdout(),
+            "{name:?} {} {shown:?}{}",
+            array.ty,
+            if rest.is_empty() { "" } else { " ..." }
+        )?;
     }
     Ok(())
 }

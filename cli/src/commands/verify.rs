@@ -23,7 +23,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let no_reference = format!("{} has no reference: `hcq compile --sample` stores one", args.model.display());
+    let no_reference =
+        format!("{} has no reference: `hcq compile --sample` stores one", args.model.display());
     ensure!(hcq_model::is_recording(&args.model)?, no_reference);
     let recording = Recording::load(&args.model)?;
     ensure!(recording.sample().is_some(), no_reference);

@@ -30,7 +30,8 @@ fn the_demo_needs_no_compiler() -> Outcome {
 fn devices_are_listed() -> Outcome {
     let devices = Shell::new().json("devices");
     for kind in ["amd", "kgsl", "webgpu", "mock:a630", "mock:gfx1201"] {
-        let row = devices.as_array().unwrap().iter().find(|row| row["name"].as_str().unwrap().starts_with(kind));
+        let row =
+            devices.as_array().unwrap().iter().find(|row| row["name"].as_str().unwrap().starts_with(kind));
         assert_ne!(row.expect(kind)["detail"], "");
     }
     Ok(())
@@ -52,7 +53,10 @@ fn usage_errors_exit_with_2() -> Outcome {
 fn bench_counts_a_frame() -> Outcome {
     let shell = Shell::new();
     let radeon = shell.json("bench gfx1200.hcq --device mock:gfx1200 --frames 20 --trace trace.json");
-    assert!(radeon["usb_transfers"].as_f64().unwrap() <= 20.0 && radeon["open_usb_transfers"].as_u64().unwrap() <= 1400);
+    assert!(
+        radeon["usb_transfers"].as_f64().unwrap() <= 20.0
+            && radeon["open_usb_transfers"].as_u64().unwrap() <= 1400
+    );
     assert!(fs::read_to_string(shell.path("trace.json")).unwrap().contains("Softmax classes"));
     let adreno = shell.json("bench a630.hcq --device mock:a630 --frames 20");
     assert!((1.0..=4.0).contains(&adreno["ioctls"].as_f64().unwrap()));
@@ -88,7 +92,8 @@ fn bad_files_and_devices_are_named() -> Outcome {
     fs::write(shell.path("short.hcq"), &bytes[..bytes.len() - 1]).unwrap();
     *bytes.last_mut().unwrap() ^= 1;
     fs::write(shell.path("flipped.hcq"), bytes).unwrap();
-    fs::write(shell.path("pointer.onnx"), "version https://git-lfs.github.com/spec/v1\noid sha256:0\n").unwrap();
+    fs::write(shell.path("pointer.onnx"), "version https://git-lfs.github.com/spec/v1\noid sha256:0\n")
+        .unwrap();
     for (arguments, words) in [
         ("inspect absent.onnx", "absent.onnx: No such file"),
         ("inspect cache/..", "cache/.."),
@@ -101,7 +106,10 @@ fn bad_files_and_devices_are_named() -> Outcome {
         ("run a630.hcq --device adreno", "there is no device \"adreno\""),
         ("run a630.hcq --device mock:a630", "never set: [\"image\"]"),
         ("run a630.hcq --device mock:a630 --inputs a630.hcq", "not a whole .npz file"),
-        ("run a630.hcq --device mock:a630 --shape image=1x3", "compiled with \"image\" as float32[1, 4, 16, 16]"),
+        (
+            "run a630.hcq --device mock:a630 --shape image=1x3",
+            "compiled with \"image\" as float32[1, 4, 16, 16]",
+        ),
     ] {
         shell.fails(arguments, words);
     }

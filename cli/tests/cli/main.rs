@@ -7,5 +7,7 @@ mod recordings;
 mod shell;
 
 fn main() -> std::process::ExitCode {
-    hcq_test_support::run([basics::trials(), arrays::trials(), recordings::trials(), models::trials()].into_iter().flatten())
+    hcq_test_support::run(
+        [basics::trials(), arrays::trials(), recordings::trials(), models::trials()].into_iter().flatten(),
+    )
 }

@@ -17,7 +17,9 @@ const RUNS: [(&str, &str); 7] = [
 ];
 
 pub fn trials() -> Vec<Trial> {
-    let test = |name, (device, option)| trial(format!("{name} on {device} {option}"), move || matches(name, device, option));
+    let test = |name, (device, option)| {
+        trial(format!("{name} on {device} {option}"), move || matches(name, device, option))
+    };
     ["driver-monitoring", "resnet18"].into_iter().flat_map(|name| RUNS.map(|run| test(name, run))).collect()
 }
 
@@ -27,7 +29,9 @@ fn matches(name: &str, device: &str, option: &str) -> Outcome {
         fs::copy(model(&format!("{name}.{extension}"))?, shell.path(&format!("m.{extension}"))).unwrap();
     }
     if device == "webgpu" { webgpu() } else { program("clang-19").map(drop) }?;
-    shell.succeeds(&format!("run m.onnx --device {device} {option} --inputs m.inputs.npz --outputs direct.npz"));
+    shell.succeeds(&format!(
+        "run m.onnx --device {device} {option} --inputs m.inputs.npz --outputs direct.npz"
+    ));
     shell.succeeds(&format!("compile m.onnx --target {target} {option} -o m.hcq"));
     shell.succeeds(&format!("run m.hcq --device {device} --inputs m.inputs.npz --outputs saved.npz"));
     let limit = if option.is_empty() { 1e-4 } else { 5e-3 };

@@ -42,7 +42,8 @@ fn verify_catches_a_changed_output() -> Outcome {
     let output = shell.command("verify wrong.hcq.chunkmanifest --device webgpu --json").output().unwrap();
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     let slices = report["slices"].as_array().unwrap().iter();
-    let errors: Vec<_> = slices.map(|slice| (slice["name"].as_str().unwrap(), slice["error"].as_f64().unwrap())).collect();
+    let errors: Vec<_> =
+        slices.map(|slice| (slice["name"].as_str().unwrap(), slice["error"].as_f64().unwrap())).collect();
     assert_eq!((output.status.code(), errors), (Some(1), vec![("lead", 8.0 / 6.0), ("plan", 0.0)]));
     Ok(())
 }
@@ -76,7 +77,8 @@ fn killing_it_leaves_the_old_file_or_the_new() -> Outcome {
     for _ in 0..40 {
         if random.bool() { old.save(&path) } else { old.save_chunked(&path) }.unwrap();
         let layout = if random.bool() { "" } else { "--chunk" };
-        let mut child = shell.command(&format!("compile new.hcq --target a630 {layout} -o m.hcq")).spawn().unwrap();
+        let mut child =
+            shell.command(&format!("compile new.hcq --target a630 {layout} -o m.hcq")).spawn().unwrap();
         std::thread::sleep(whole.mul_f64(random.f64() * 1.5));
         child.kill().and_then(|()| child.wait()).unwrap();
         let left = Recording::load(&path).unwrap();

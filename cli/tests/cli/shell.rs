@@ -19,7 +19,8 @@ pub struct Shell(tempfile::TempDir);
 
 impl Shell {
     pub fn new() -> Self {
-        let (shell, demo) = (Self(tempfile::tempdir().unwrap()), Path::new(env!("CARGO_MANIFEST_DIR")).join("demo"));
+        let (shell, demo) =
+            (Self(tempfile::tempdir().unwrap()), Path::new(env!("CARGO_MANIFEST_DIR")).join("demo"));
         for name in ["a630.hcq", "gfx1200.hcq"] {
             fs::copy(demo.join(name), shell.path(name)).unwrap();
         }
@@ -32,7 +33,10 @@ impl Shell {
 
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hcq"));
-        command.args(arguments.split_whitespace()).current_dir(&self.0).env("XDG_CACHE_HOME", self.path("cache"));
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(&self.0)
+            .env("XDG_CACHE_HOME", self.path("cache"));
         command
     }
 
@@ -52,7 +56,9 @@ impl Shell {
     }
 
     pub fn python(&self, script: &str) -> Outcome {
-        let run = |script: &str| Ok(program("python3")?.arg("-c").arg(script).current_dir(&self.0).output().unwrap());
+        let run = |script: &str| {
+            Ok(program("python3")?.arg("-c").arg(script).current_dir(&self.0).output().unwrap())
+        };
         let output = run(&format!("{PRELUDE}{script}"))?;
         if !output.status.success() && !run(PRELUDE)?.status.success() {
             return Err(Skip("python3 lacks numpy or onnx".into()));
@@ -65,7 +71,11 @@ impl Shell {
 pub fn exits(command: &mut Command, status: i32, words: &str) {
     let output = command.output().unwrap();
     let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.code() == Some(status) && errors.contains(words), "{command:?}: {}: {errors}", output.status);
+    assert!(
+        output.status.code() == Some(status) && errors.contains(words),
+        "{command:?}: {}: {errors}",
+        output.status
+    );
 }
 
 pub fn webgpu() -> Outcome {
