@@ -3,6 +3,7 @@
 mod devices;
 mod files;
 mod loading;
+mod programs;
 mod trace;
 
 use std::env;
@@ -29,12 +30,8 @@ fn main() -> ExitCode {
             SUBJECTS.iter().flat_map(|&(device, peer)| suite(device.into(), Some(peer.into()))).collect()
         }
     };
-    run(suites
-        .into_iter()
-        .chain(devices::trials())
-        .chain(files::trials())
-        .chain(loading::trials())
-        .chain(trace::trials()))
+    let others = [devices::trials(), files::trials(), loading::trials(), programs::trials(), trace::trials()];
+    run(suites.into_iter().chain(others.into_iter().flatten()))
 }
 
 /// The tests of one device take turns on it, since a recorder or a profiler sees all of its work.
