@@ -121,6 +121,11 @@ impl Device {
         self.info().target
     }
 
+    /// How long a wait for its work may take.
+    pub fn timeout(&self) -> Duration {
+        self.link().timeout
+    }
+
     /// The traffic since it was opened.
     pub fn counters(&self) -> Counters {
         self.link().backend.counters()

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
-use hcq::{Device, Port, Recording, Target};
+use anyhow::{Context, Result, ensure};
+use hcq::{Device, Recording, Target};
 use hcq_model::{Model, Options, Progress};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
@@ -54,29 +54,7 @@ impl ModelArgs {
                 "{name:?} is given two shapes"
             );
         }
-        let recording = hcq_model::recording(&self.model, target, &options)?;
-        if hcq_model::is_recording(&self.model)? {
-            self.check_compiled(&recording, target)?;
-        }
-        Ok(recording)
-    }
-
-    /// Refuses options that come too late for a compiled model.
-    fn check_compiled(&self, recording: &Recording, target: Target) -> Result<()> {
-        let (path, own) = (self.model.display(), recording.targets()[0]);
-        ensure!(own == target, "{path} was compiled for {own}, not for {target}");
-        if self.fp16 {
-            log::warn!("{path} is already compiled, so --fp16 has no effect");
-        }
-        for (name, shape) in &self.shapes {
-            match recording.inputs().chain(recording.states()).find(|port| port.name == *name) {
-                Some(Port { ty, .. }) => {
-                    ensure!(ty.shape == *shape, "{path} was compiled with {name:?} as {ty}")
-                }
-                None => bail!("{path} has no input {name:?}"),
-            }
-        }
-        Ok(())
+        Ok(hcq_model::recording(&self.model, target, &options)?)
     }
 }
 
@@ -98,7 +76,10 @@ fn options() -> Result<Options> {
         bar.set_position(done as u64);
     };
     let mut options = Options { progress: Some(Arc::new(progress)), ..Options::from_env() };
-    options.mesa.helper = vec![env::current_exe().context("finding the hcq command itself")?.into()];
+    options.mesa.helper = match crate::ITSELF.get() {
+        Some(words) => words.clone(),
+        None => vec![env::current_exe().context("finding the hcq command itself")?.into()],
+    };
     Ok(options)
 }
 

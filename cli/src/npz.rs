@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use hcq::{DType, Port, Recording, TensorType};
-use hcq_model::{Array, f16};
+use anyhow::{Context, Result, bail, ensure};
+use hcq::{DType, Port, Recording};
+use hcq_model::{Array, NumpyArray, find_port};
 use npyz::{Endianness, NpyHeader, Order, WriterBuilder};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -28,17 +28,7 @@ const CODES: [(&str, DType); 7] = [
 
 /// The arrays of a file, by name.
 #[derive(Default)]
-pub struct Npz(BTreeMap<String, Saved>);
-
-/// Elements are little-endian and in row-major order.
-enum Saved {
-    Array(Array),
-    /// numpy's default, which no model takes.
-    Float64 {
-        shape: Vec<usize>,
-        bytes: Vec<u8>,
-    },
-}
+pub struct Npz(BTreeMap<String, NumpyArray<'static>>);
 
 impl Npz {
     pub fn read(path: &Path) -> Result<Self> {
@@ -60,8 +50,7 @@ impl Npz {
 
     /// The arrays as the compiler needs them to settle shapes.
     pub fn examples(&self) -> BTreeMap<String, Array> {
-        let example = |saved: &Saved| saved.convert(saved.dtype().unwrap_or(DType::F32)).ok();
-        self.0.iter().filter_map(|(name, saved)| Some((name.clone(), example(saved)?))).collect()
+        self.0.iter().filter_map(|(name, saved)| Some((name.clone(), saved.example()?))).collect()
     }
 
     /// Each array in the type of its input or state.
@@ -71,76 +60,15 @@ impl Npz {
 
     /// Each array in the type of its port. `role` is what the ports are to the model.
     pub fn fit(&self, role: &str, ports: &[Port]) -> Result<Vec<(String, Array)>> {
-        let fit = |(name, saved): (&String, &Saved)| {
-            let Some(Port { ty, .. }) = ports.iter().find(|port| port.name == *name) else {
-                let names: Vec<_> = ports.iter().map(|port| &port.name).collect();
-                bail!("there is no {role} {name:?}; the {role}s are {names:?}");
-            };
-            let array =
-                saved.convert(ty.dtype).map_err(|problem| anyhow!("{role} {name:?} is {ty}, {problem}"))?;
-            ensure!(array.ty == *ty, "{role} {name:?} is {ty}, but is given the shape {:?}", array.ty.shape);
-            Ok((name.clone(), array))
+        let fit = |(name, saved): (&String, &NumpyArray<'_>)| {
+            let port = find_port(role, ports.iter(), name)?;
+            Ok((name.clone(), Array { ty: port.ty.clone(), bytes: saved.fit(role, port)?.into() }))
         };
         self.0.iter().map(fit).collect()
     }
 }
 
-impl Saved {
-    fn dtype(&self) -> Option<DType> {
-        if let Self::Array(array) = self { Some(array.ty.dtype) } else { None }
-    }
-
-    /// Only numpy's two default types convert: any other was chosen, and so is a mistake.
-    fn convert(&self, dtype: DType) -> Result<Array, String> {
-        let (shape, bytes) = match self {
-            Self::Array(array) if array.ty.dtype == dtype => return Ok(array.clone()),
-            Self::Array(Array { ty, .. }) if ty.dtype != DType::I64 => {
-                return Err(format!("but is given {ty}"));
-            }
-            Self::Array(Array { ty: TensorType { shape, .. }, bytes }) | Self::Float64 { shape, bytes } => {
-                (shape, bytes)
-            }
-        };
-        let (is_float, mut converted) =
-            (self.dtype().is_none(), Vec::with_capacity(bytes.len() / 8 * dtype.size()));
-        for (index, &element) in bytes.as_chunks().0.iter().enumerate() {
-            let value =
-                if is_float { f64::from_le_bytes(element) } else { i64::from_le_bytes(element) as f64 };
-            let bits = narrow(value, dtype, is_float)
-                .ok_or_else(|| format!("which cannot hold {value:?} at {index}"))?;
-            converted.extend(&bits.to_le_bytes()[..dtype.size()]);
-        }
-        Ok(Array { ty: TensorType::new(dtype, shape.clone()), bytes: converted })
-    }
-}
-
-/// The bits of `value` in another type, if it fits. Only a float may be rounded, and only to a float.
-fn narrow(value: f64, dtype: DType, may_round: bool) -> Option<u64> {
-    /// Up to here a float64 holds every integer.
-    const EXACT: f64 = (1u64 << 53) as f64;
-    let float = |kept: f64, bits: u64| {
-        let fits = if may_round {
-            kept.is_finite() || !value.is_finite()
-        } else {
-            kept == value && value.abs() < EXACT
-        };
-        fits.then_some(bits)
-    };
-    let integer = |min: f64, max: f64| {
-        (value.fract() == 0.0 && (min..=max).contains(&value)).then_some(value as i64 as u64)
-    };
-    match dtype {
-        DType::F32 => float((value as f32).into(), (value as f32).to_bits().into()),
-        DType::F16 => float(f16::from_f64(value).into(), f16::from_f64(value).to_bits().into()),
-        DType::Bool => integer(0.0, 1.0),
-        DType::U8 => integer(0.0, u8::MAX.into()),
-        DType::I8 => integer(i8::MIN.into(), i8::MAX.into()),
-        DType::I32 => integer(i32::MIN.into(), i32::MAX.into()),
-        DType::I64 => integer(-EXACT, EXACT),
-    }
-}
-
-fn read_npy(mut reader: impl Read, room: &mut usize) -> Result<Saved> {
+fn read_npy(mut reader: impl Read, room: &mut usize) -> Result<NumpyArray<'static>> {
     let header = NpyHeader::from_reader(reader.by_ref().take(1 << 16))?;
     let descr = header.dtype().descr();
     let npyz::DType::Plain(ty) = header.dtype() else { bail!("its type {descr} is a record") };
@@ -163,10 +91,7 @@ fn read_npy(mut reader: impl Read, room: &mut usize) -> Result<Saved> {
     if header.order() == Order::Fortran {
         bytes = to_row_major(&bytes, width, &shape, header.strides());
     }
-    Ok(match dtype {
-        Some(dtype) => Saved::Array(Array { ty: TensorType::new(dtype, shape), bytes }),
-        None => Saved::Float64 { shape, bytes },
-    })
+    Ok(NumpyArray { dtype, shape: shape.into(), bytes: bytes.into() })
 }
 
 fn to_row_major(bytes: &[u8], width: usize, shape: &[usize], strides: &[u64]) -> Vec<u8> {

@@ -42,7 +42,27 @@ pub fn recording(path: impl AsRef<Path>, target: Target, options: &Options) -> R
         return compile(path, target, options);
     }
     options.report("reading", 0, 1);
-    Ok(Recording::load(path)?)
+    let recording = Recording::load(&path)?;
+    check_compiled(path.as_ref(), &recording, target, options).map_err(Error::Invalid)?;
+    Ok(recording)
+}
+
+/// Refuses options that come too late for a compiled model.
+fn check_compiled(path: &Path, recording: &Recording, target: Target, options: &Options) -> Result<(), String> {
+    let (path, own) = (path.display(), recording.targets()[0]);
+    if own != target {
+        return Err(format!("{path} was compiled for {own}, not for {target}"));
+    }
+    if options.fp16 {
+        log::warn!("{path} is already compiled, so fp16 has no effect");
+    }
+    options.shapes.iter().try_for_each(|(name, shape)| {
+        match recording.inputs().chain(recording.states()).find(|port| port.name == *name) {
+            Some(port) if port.ty.shape == *shape => Ok(()),
+            Some(port) => Err(format!("{path} was compiled with {name:?} as {}", port.ty)),
+            None => Err(format!("{path} has no input {name:?}")),
+        }
+    })
 }
 
 fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording> {
@@ -55,6 +75,7 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
 
     let (mut numbers, mut launches) = (HashMap::new(), Vec::new());
     for (done, (&root, fused)) in schedule.kernels.iter().enumerate() {
+        options.watch.check("a model to compile")?;
         options.report("generating", done, schedule.kernels.len());
         if program.nodes[root].count() > 0 {
             let launch = generate(&program.nodes, &storage, root, fused, compiler.threads());

@@ -94,6 +94,11 @@ impl Model {
         self.set(name, &array.bytes, |role, port| array.check(role, port))
     }
 
+    /// Gives an input or a state the bytes of its elements.
+    pub fn set_bytes(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.set(name, bytes, |_, _| Ok(()))
+    }
+
     fn set(&mut self, name: &str, bytes: &[u8], check: impl FnOnce(&str, &Port) -> Result<()>) -> Result<()> {
         match self.find("input", self.inputs(), name, name)? {
             Place::State(port) => check("state", port).and_then(|()| Ok(self.replay.set_state(name, bytes)?)),

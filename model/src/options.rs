@@ -25,7 +25,7 @@ pub struct Options {
     pub cache: Option<PathBuf>,
     /// The most bytes that the cache keeps.
     pub cache_size: u64,
-    /// A deadline for loading, and a way to cancel it.
+    /// A deadline for compiling and loading, and a way to cancel it.
     pub watch: hcq::Watch,
     /// Called as the work goes on, from any thread.
     pub progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,

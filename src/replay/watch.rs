@@ -1,5 +1,6 @@
 //! Follows and limits a long load.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -36,12 +37,16 @@ impl Watch {
         if let Some(progress) = &self.progress {
             progress(done, total);
         }
+        self.check(format_args!("a recording to load; {done} of {total} bytes had"))
+    }
+
+    /// Fails if it was cancelled or its deadline has passed. `what` is the work that it watches.
+    pub fn check(&self, what: impl Display) -> Result<()> {
         match self.limit {
             _ if self.cancelled.load(Ordering::Relaxed) => Err(Error::Cancelled),
-            Some((start, after)) if start.elapsed() > after => Err(Error::Timeout {
-                what: format!("a recording to load; {done} of {total} bytes had"),
-                after,
-            }),
+            Some((start, after)) if start.elapsed() > after => {
+                Err(Error::Timeout { what: what.to_string(), after })
+            }
             _ => Ok(()),
         }
     }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::os::unix::fs::symlink;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, ExitStatus};
+use std::process::{Command, ExitStatus};
 use std::{env, fmt, fs};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -59,7 +59,7 @@ struct Breach {
 }
 
 /// Ends with the program's own status, or with 1 if that is 0 and a mock objected.
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<u8> {
     let mocks = descriptions(&args)?;
     let folder =
         tempfile::Builder::new().prefix("hcq-mock-").tempdir().context("cannot make a temporary folder")?;
@@ -71,7 +71,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         hcq::write_whole(path, |file| Ok(serde_json::to_writer_pretty(file, &report)?))?;
     }
     let objected = report.mocks.iter().any(|mock| !mock.complaints.is_empty());
-    Ok(if status == 0 && objected { ExitCode::FAILURE } else { status.into() })
+    Ok(if status == 0 && objected { 1 } else { status })
 }
 
 /// The mocks as the library takes them. Each is made once here, so that a mistake shows before the program starts.

@@ -11,8 +11,6 @@ mod run;
 mod selftest;
 mod verify;
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use clap::Subcommand;
 
@@ -42,7 +40,8 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self) -> Result<ExitCode> {
+    /// Gives the exit status.
+    pub fn run(self) -> Result<u8> {
         let result = match self {
             Self::Demo => demo::run(),
             Self::Devices(args) => devices::run(args),
@@ -56,6 +55,6 @@ impl Command {
             Self::Mock(args) => return mock::run(args),
             Self::Mesa => Ok(hcq_model::serve_mesa()?),
         };
-        result.map(|()| ExitCode::SUCCESS)
+        result.map(|()| 0)
     }
 }

@@ -67,19 +67,20 @@ impl Compiler {
             loop {
                 let number = next.fetch_add(1, Ordering::Relaxed);
                 let Some(batch) = batches.get(number) else { return Ok(results) };
-                let result = self.batch(batch, cache.as_ref());
+                let result = options.watch.check("kernels to compile").map_err(Error::from);
+                let result = result.and_then(|()| self.batch(batch, cache.as_ref()).map_err(Error::Compiler));
                 results.push((number, result.inspect_err(|_| next.store(batches.len(), Ordering::Relaxed))?));
                 options.report("compiling", done.fetch_add(batch.len(), Ordering::Relaxed) + batch.len(), kernels.len());
             }
         };
         options.report("compiling", 0, kernels.len());
         let workers = thread::available_parallelism().map_or(1, usize::from).min(batches.len());
-        let results: Result<Vec<_>, String> = thread::scope(|scope| {
+        let results: Result<Vec<_>> = thread::scope(|scope| {
             let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
             workers.into_iter().map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
         });
         cache.iter().for_each(Cache::trim);
-        let mut results = results.map_err(Error::Compiler)?.concat();
+        let mut results = results?.concat();
         results.sort_by_key(|(number, _)| *number);
         Ok(results.into_iter().flat_map(|(_, kernels)| kernels).collect())
     }
