@@ -47,7 +47,7 @@ pub trait Bus: Send {
     /// The size of `bar` in bytes.
     fn bar_size(&self, bar: Bar) -> u64;
 
-    /// Reads consecutive words. A run costs no more transfers than a single word.
+    /// Reads consecutive words. A run costs no more transfers than a single word, unless a download is armed.
     fn read(&mut self, bar: Bar, offset: u64, words: &mut [u32]) -> Result<(), BusError>;
 
     /// Writes consecutive words, lowest first. One word costs one transfer, and a longer run two.

@@ -22,6 +22,8 @@ pub struct Bridge {
     bars: [Region; 3],
     /// Holds a transfer whose length is no multiple of a sector.
     padded: Vec<u8>,
+    /// An armed download owns the IN endpoint, so no stream can be read meanwhile.
+    download_armed: bool,
 }
 
 impl Bridge {
@@ -29,7 +31,7 @@ impl Bridge {
     pub fn open(transport: Box<dyn Transport>, options: LinkOptions) -> Result<Self, Error> {
         let mut port = Port::new(transport);
         let bars = link::bring_up(&mut port, options)?;
-        Ok(Self { port, bars, padded: Vec::new() })
+        Ok(Self { port, bars, padded: Vec::new(), download_armed: false })
     }
 
     /// The totals of this bridge's traffic, which go on rising as it is used.
@@ -55,9 +57,11 @@ impl Bus for Bridge {
 
     fn read(&mut self, bar: Bar, offset: u64, words: &mut [u32]) -> Result<(), BusError> {
         let address = self.address(bar, offset, words)?;
-        match words {
-            [word] => *word = self.port.transact(Tlp::MEMORY_READ, address, 0)?,
-            _ => self.port.read_stream(address, words.as_mut_bytes())?,
+        if words.len() > 1 && !self.download_armed {
+            return Ok(self.port.read_stream(address, words.as_mut_bytes())?);
+        }
+        for (address, word) in (address..).step_by(size_of::<u32>()).zip(words) {
+            *word = self.port.transact(Tlp::MEMORY_READ, address, 0)?;
         }
         Ok(())
     }
@@ -99,16 +103,20 @@ impl Bus for Bridge {
 
     fn arm_download(&mut self, len: usize) -> Result<(), BusError> {
         check_staging(0, len)?;
+        self.download_armed = true;
         Ok(self.port.arm_sram_read(len)?)
     }
 
     fn download(&mut self, bytes: &mut [u8], timeout: Duration) -> Result<bool, BusError> {
-        if bytes.len().is_multiple_of(SECTOR_SIZE) {
-            return Ok(self.port.read_sram(bytes, timeout)?);
-        }
-        self.padded.resize(bytes.len().next_multiple_of(SECTOR_SIZE), 0);
-        let arrived = self.port.read_sram(&mut self.padded, timeout)?;
-        bytes.copy_from_slice(&self.padded[..bytes.len()]);
+        let arrived = if bytes.len().is_multiple_of(SECTOR_SIZE) {
+            self.port.read_sram(bytes, timeout)?
+        } else {
+            self.padded.resize(bytes.len().next_multiple_of(SECTOR_SIZE), 0);
+            let arrived = self.port.read_sram(&mut self.padded, timeout)?;
+            bytes.copy_from_slice(&self.padded[..bytes.len()]);
+            arrived
+        };
+        self.download_armed = !arrived;
         Ok(arrived)
     }
 

@@ -12,14 +12,15 @@ use super::engines::Engines;
 use super::ring::Engine;
 use super::staging::Staging;
 use crate::bus::{SECTOR_SIZE, STAGING_SIZE};
-use crate::{Result, sdma};
+use crate::{Error, Result, sdma};
 
 /// Each range starts at a multiple of this in the staging memory.
 const ALIGNMENT: usize = 64;
 /// Bounds the size of a segment.
 const MOST_PIECES: usize = 1024;
-/// With less time than this, the host polls first: the bus does not give up on a download any sooner.
-const SHORTEST_BLOCKING_WAIT: Duration = Duration::from_secs(2);
+/// How long the host blocks on a download: a little more than the bus allows any transfer. With less time
+/// than this it polls the timeline, and after it too, since only then can it look for a fault.
+const BLOCKING_WAIT: Duration = Duration::from_millis(1100);
 
 /// Host memory that a download fills when it arrives.
 pub trait Destination: Send + Sync {
@@ -89,15 +90,17 @@ impl Downloads {
         timeout: Duration,
     ) -> Result<bool> {
         let Some(value) = self.armed else { return Ok(true) };
-        let mut patience = timeout;
-        if timeout < SHORTEST_BLOCKING_WAIT {
-            if !engines.wait(value, timeout)? {
+        let left = timeout.checked_sub(BLOCKING_WAIT);
+        if left.is_none() || !staging.receive(engines, &mut self.sectors, BLOCKING_WAIT)? {
+            let mark_repeat = |engines: &mut Engines| left.inspect(|_| engines.gpu.bus().repeat_poll());
+            mark_repeat(engines);
+            if !engines.wait(value, left.unwrap_or(timeout))? {
                 return Ok(false);
             }
-            patience = SHORTEST_BLOCKING_WAIT;
-        }
-        if !staging.receive(engines, &mut self.sectors, patience)? {
-            return engines.check_for_fault().map(|()| false);
+            mark_repeat(engines);
+            if !staging.receive(engines, &mut self.sectors, BLOCKING_WAIT)? {
+                return Err(Error::TimedOut { what: "a finished download", waited: BLOCKING_WAIT, last: 0 });
+            }
         }
         (self.armed, engines.completed) = (None, engines.completed.max(value));
         for Piece { place, to, .. } in self.pieces.drain(..) {

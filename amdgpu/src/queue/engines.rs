@@ -138,7 +138,7 @@ impl Engines {
     }
 
     /// Asks `done`, which makes one read, until it agrees or `timeout` has passed. It is asked once more after
-    /// that, so work that has ended is never reported late.
+    /// that, so work that has ended is never reported late. Work that has faulted is an error, however short the wait.
     pub fn poll(
         &mut self,
         timeout: Duration,
@@ -160,11 +160,11 @@ impl Engines {
                 return Ok(true);
             }
         }
-        Ok(false)
+        self.check_for_fault().map(|()| false)
     }
 
     /// No interrupt reaches the host, so a fault has to be looked for.
-    pub fn check_for_fault(&mut self) -> Result<()> {
+    fn check_for_fault(&mut self) -> Result<()> {
         self.gpu.bus().repeat_poll();
         let fault = if self.gpu.may_have_fault()? { self.gpu.take_fault()? } else { None };
         fault.map_or(Ok(()), |fault| Err(fault.into()))

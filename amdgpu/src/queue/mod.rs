@@ -7,6 +7,7 @@
 mod batch;
 mod download;
 mod engines;
+mod forecast;
 mod program;
 mod ring;
 mod staging;

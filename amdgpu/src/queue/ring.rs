@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::forecast::Forecast;
 use crate::bus::{Bar, Bus};
 use crate::{Gpu, Result, halves, pm4, sdma};
 
@@ -28,12 +29,14 @@ pub(super) struct Ring {
     pub pending: Vec<u32>,
     /// The timeline value and the starting position of each segment that may not have ended.
     segments: VecDeque<(u64, u64)>,
+    forecast: Forecast,
 }
 
 impl Ring {
     pub fn new(engine: Engine, base: u64, size: u64, write_pointer: u64) -> Self {
-        let (pending, segments) = (Vec::with_capacity(1024), VecDeque::with_capacity(64));
-        Self { engine, base, write_pointer, capacity: size / 4, published: 0, pending, segments }
+        let (pending, segments) = (Vec::with_capacity(2048), VecDeque::with_capacity(64));
+        let (capacity, forecast) = (size / 4, Forecast::new());
+        Self { engine, base, write_pointer, capacity, published: 0, pending, segments, forecast }
     }
 
     /// The timeline value that must be reached before a segment of `len` words fits, if it does not yet.
@@ -62,11 +65,35 @@ impl Ring {
         Gpu::UNCACHED_VRAM + self.base + 4 * (self.position() % self.capacity)
     }
 
-    /// Sends the pending words, then the write pointer, then the doorbell: five transfers.
+    /// Sends the pending words, then the write pointer, then the doorbell: five transfers, or three if the
+    /// words were foreseen.
     pub fn publish(&mut self, bus: &mut dyn Bus) -> Result<()> {
         if self.pending.is_empty() {
             return Ok(());
         }
+        let end = self.position();
+        if !self.forecast.observe(&self.pending) {
+            self.write_pending(bus)?;
+        }
+        let (doorbell, units_per_word) = match self.engine {
+            Engine::Compute => (Gpu::COMPUTE_DOORBELL, 1),
+            Engine::Copy => (Gpu::COPY_DOORBELL, 4),
+        };
+        let [old, new] = [self.published, end].map(|words| halves(words * units_per_word));
+        bus.write(Bar::Vram, self.write_pointer, if old[1] == new[1] { &new[..1] } else { &new })?;
+        bus.write(Bar::Doorbells, doorbell, &new)?;
+        self.published = end;
+        self.pending.clear();
+        Ok(())
+    }
+
+    /// Writes the pending words and, as far as the ring is free before its end, those likely to follow.
+    fn write_pending(&mut self, bus: &mut dyn Bus) -> Result<()> {
+        let end = self.position();
+        let oldest = self.segments.front().map_or(self.published, |&(_, start)| start);
+        let limit = end.next_multiple_of(self.capacity).min(oldest + self.capacity - SLACK);
+        self.pending.extend(self.forecast.write_ahead(limit.saturating_sub(end) as usize));
+
         let start = self.published % self.capacity;
         let (before_end, wrapped) =
             self.pending.split_at(self.pending.len().min((self.capacity - start) as usize));
@@ -74,15 +101,6 @@ impl Ring {
         if !wrapped.is_empty() {
             bus.write(Bar::Vram, self.base, wrapped)?;
         }
-        let (doorbell, units_per_word) = match self.engine {
-            Engine::Compute => (Gpu::COMPUTE_DOORBELL, 1),
-            Engine::Copy => (Gpu::COPY_DOORBELL, 4),
-        };
-        let [old, new] = [self.published, self.position()].map(|words| halves(words * units_per_word));
-        bus.write(Bar::Vram, self.write_pointer, if old[1] == new[1] { &new[..1] } else { &new })?;
-        bus.write(Bar::Doorbells, doorbell, &new)?;
-        self.published = self.position();
-        self.pending.clear();
         Ok(())
     }
 
