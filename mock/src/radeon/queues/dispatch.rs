@@ -259,12 +259,12 @@ impl Machine {
         for (address, used) in &execution.footprint.pages {
             let Span { range, cached, .. } = &pages[address];
             outcome = outcome.and(caches.kernel_read(range.start / PAGE, &used.read, *cached));
-            // The footprint does not tell code from data, but the run of bytes at the entry is code.
+            // The footprint does not tell code from data, but the run of bytes from the entry on is code.
             if *address == entry - entry % PAGE
                 && let Some(code) = used.read.runs().find(|run| run.contains(&((entry % PAGE) as usize)))
             {
                 outcome = outcome.and(
-                    caches.kernel_fetched(&(range.start + code.start as u64..range.start + code.end as u64)),
+                    caches.kernel_fetched(&(range.start + entry % PAGE..range.start + code.end as u64)),
                 );
             }
             if used.written.runs().next().is_some() {
