@@ -79,7 +79,9 @@ fn matrix_product(side: usize) -> Vec<u8> {
     let dimension = nested(1, &[&integer(1, side)]);
     let ty = nested(2, &[&nested(1, &[&integer(1, 1), &nested(2, &[&dimension, &dimension])])]);
     let port = |field, name: &[u8]| nested(field, &[&nested(1, &[name]), &ty]);
-    let node = [(1, "a"), (1, "b"), (2, "c"), (4, "MatMul")].map(|(field, text)| nested(field, &[text.as_bytes()]));
-    let graph = nested(7, &[&nested(1, &[&node.concat()]), &port(11, b"a"), &port(11, b"b"), &port(12, b"c")]);
+    let node =
+        [(1, "a"), (1, "b"), (2, "c"), (4, "MatMul")].map(|(field, text)| nested(field, &[text.as_bytes()]));
+    let graph =
+        nested(7, &[&nested(1, &[&node.concat()]), &port(11, b"a"), &port(11, b"b"), &port(12, b"c")]);
     [integer(1, 8), graph, nested(8, &[&integer(2, 17)])].concat()
 }

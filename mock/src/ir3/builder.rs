@@ -1,11 +1,12 @@
 //! Gives each register a row, and emits the steps that read, convert and write registers.
 
 use std::collections::HashMap;
+use std::mem;
 
 use super::Dispatch;
 use super::isa::{Conversion, PREDICATE_REGISTER, Rounding, SHARED_REGISTERS, SHARED_REGISTERS_END, Type};
 use super::lanes::Function::{self, *};
-use super::lanes::Row;
+use super::lanes::{Operands, Row};
 use super::program::{GARBAGE, RowId, STAGING, Step};
 use crate::shader::{Cause, Outcome, ensure_room};
 
@@ -23,6 +24,7 @@ pub(super) struct Builder<'a> {
     dispatch: &'a Dispatch<'a>,
     pub rows: Vec<Row>,
     pub steps: Vec<Step>,
+    operands: Vec<Operands>,
     ids: HashMap<Operand, RowId>,
     temporaries: u16,
 }
@@ -30,7 +32,7 @@ pub(super) struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub fn new(dispatch: &'a Dispatch) -> Self {
         let rows = vec![Row::splat(GARBAGE); usize::from(STAGING) + 1];
-        Self { dispatch, rows, steps: Vec::new(), ids: HashMap::new(), temporaries: 0 }
+        Self { dispatch, rows, steps: Vec::new(), operands: Vec::new(), ids: HashMap::new(), temporaries: 0 }
     }
 
     pub fn row(&mut self, operand: Operand) -> RowId {
@@ -58,13 +60,25 @@ impl<'a> Builder<'a> {
         }
     }
 
+    /// The steps so far and their operands. Neighbours that compute the same function become one step.
+    pub fn end_block(&mut self) -> (Vec<Step>, Vec<Operands>) {
+        self.steps.dedup_by(|next, run| match (next, run) {
+            (Step::Compute { function: f, masked: m, .. }, Step::Compute { function, masked, count })
+                if (*f, *m) == (*function, *masked) =>
+            {
+                *count += 1;
+                true
+            }
+            _ => false,
+        });
+        (mem::take(&mut self.steps), mem::take(&mut self.operands))
+    }
+
     /// Applies a function, at once if its sources are all constant. Missing sources are zero.
     pub fn compute(&mut self, function: Function, sources: &[Operand]) -> Operand {
         let sources = [0, 1, 2].map(|index| sources.get(index).copied().unwrap_or(Operand::Constant(0)));
         if let [Operand::Constant(a), Operand::Constant(b), Operand::Constant(c)] = sources {
-            let mut rows = [a, b, c].map(Row::splat);
-            function.kernel()(&mut rows, 0, [0, 1, 2]);
-            return Operand::Constant(rows[0].0[0]);
+            return Operand::Constant(function.evaluate([a, b, c]));
         }
         if let (Identity, [source, ..]) = (function, sources) {
             return source;
@@ -83,8 +97,9 @@ impl<'a> Builder<'a> {
 
     fn emit(&mut self, function: Function, sources: [Operand; 3]) -> Operand {
         let result = self.temporary();
-        let (target, sources) = (self.row(result), sources.map(|source| self.row(source)));
-        self.steps.push(Step::Compute { kernel: function.kernel(), target, sources, masked: false });
+        let rows = [self.row(result), self.row(sources[0]), self.row(sources[1]), self.row(sources[2])];
+        self.operands.push(rows);
+        self.steps.push(Step::Compute { function, count: 1, masked: false });
         result
     }
 
@@ -136,13 +151,14 @@ impl<'a> Builder<'a> {
         let (row, source) = (self.row(register), self.row(value));
         if (SHARED_REGISTERS..SHARED_REGISTERS_END).contains(&number) {
             self.steps.push(Step::Broadcast { target: row, source });
-        } else if let Some(Step::Compute { target, masked: masked @ false, .. }) = self.steps.last_mut()
+        } else if let Some(Step::Compute { masked: masked @ false, .. }) = self.steps.last_mut()
+            && let Some([target, ..]) = self.operands.last_mut()
             && *target == source
         {
             (*target, *masked) = (row, true);
         } else {
-            let kernel = Identity.kernel();
-            self.steps.push(Step::Compute { kernel, target: row, sources: [source; 3], masked: true });
+            self.operands.push([row, source, source, source]);
+            self.steps.push(Step::Compute { function: Identity, count: 1, masked: true });
         }
         Ok(())
     }

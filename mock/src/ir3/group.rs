@@ -3,7 +3,7 @@
 use super::Dispatch;
 use super::lanes::LANES;
 use super::program::{Program, Stop};
-use super::wave::{Wave, garbage};
+use super::wave::{Wave, garbage, resume};
 use crate::shader::{Cause, Outcome, Port};
 
 /// Instructions between two questions to the caller: a few milliseconds.
@@ -26,6 +26,7 @@ pub(super) struct Watchdog<'a> {
 
 impl Watchdog<'_> {
     /// Adds instructions of a wave that, with them, has executed `by_wave`.
+    #[inline(always)]
     pub fn check(&mut self, instructions: u32, by_wave: u64) -> Outcome {
         let interval = self.executed / CANCEL_INTERVAL;
         self.executed += u64::from(instructions);
@@ -58,7 +59,7 @@ impl<'a> Workgroup<'a> {
         self.waves.iter_mut().for_each(|wave| wave.start(self.program, id));
         while !self.waves.iter().all(Wave::ended) {
             for wave in &mut self.waves {
-                wave.run(self.program, port, &mut self.shared, &mut self.watchdog)?;
+                resume(wave, self.program, port, &mut self.shared, &mut self.watchdog)?;
             }
         }
         Ok(())

@@ -1,14 +1,8 @@
 //! Arithmetic on all lanes of a register at once, in loops that the compiler vectorises.
 
-use std::array;
-
-use half::f16;
-
-use crate::shader::vectorized;
+use crate::shader::{Half, by_lane, mask_of};
 
 pub(super) const LANES: usize = 64;
-/// Lanes that are loaded before any is stored, so that a target may also be a source.
-const CHUNK: usize = 16;
 
 /// One bit for each lane.
 pub(super) type Mask = u64;
@@ -18,17 +12,6 @@ pub(super) type Mask = u64;
 #[repr(align(64))]
 pub(super) struct Row(pub [u32; LANES]);
 
-/// The bit of each lane within its half of a [`Mask`].
-const LANE_BITS: [u32; 32] = {
-    let mut bits = [0; 32];
-    let mut lane = 0;
-    while lane < 32 {
-        bits[lane] = 1 << lane;
-        lane += 1;
-    }
-    bits
-};
-
 impl Row {
     pub fn splat(value: u32) -> Self {
         Self([value; LANES])
@@ -37,32 +20,8 @@ impl Row {
     /// The lanes that are not zero.
     #[inline(always)]
     pub fn truth(&self) -> Mask {
-        let [low, high] = array::from_fn(|half| {
-            let lanes = self.0[half * 32..][..32].iter().zip(LANE_BITS);
-            lanes.fold(0, |mask, (&value, bit)| mask | if value != 0 { bit } else { 0 })
-        });
-        Mask::from(high) << 32 | Mask::from(low)
+        mask_of(&by_lane(|lane| self.0[lane] != 0))
     }
-
-    /// Takes the lanes in `mask` from `other`.
-    #[inline(always)]
-    pub fn blend(&mut self, other: &Self, mask: Mask) {
-        for (half, bits) in [mask as u32, (mask >> 32) as u32].into_iter().enumerate() {
-            for (offset, bit) in LANE_BITS.into_iter().enumerate() {
-                let (lane, take) = (half * 32 + offset, u32::from(bits & bit != 0).wrapping_neg());
-                self.0[lane] = self.0[lane] & !take | other.0[lane] & take;
-            }
-        }
-    }
-}
-
-/// The lanes of a mask, in rising order.
-pub(super) fn each_lane(mut mask: Mask) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % LANES);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,19 +34,26 @@ pub(super) enum Condition {
     Ne,
 }
 
-/// Sets the row `target` from three others.
-pub(super) type Kernel = fn(rows: &mut [Row], target: usize, sources: [u16; 3]);
+impl Condition {
+    /// It has no branch, so that one loop serves all conditions.
+    #[inline(always)]
+    fn holds<T: PartialOrd>(self, a: T, b: T) -> bool {
+        let is = |wanted: [Self; 2]| (self == wanted[0]) | (self == wanted[1]);
+        is([Self::Lt, Self::Le]) & (a < b)
+            | is([Self::Gt, Self::Ge]) & (a > b)
+            | (is([Self::Le, Self::Ge]) | (self == Self::Eq)) & (a == b)
+            | (self == Self::Ne) & (a != b)
+    }
+}
 
-vectorized! {
-    fn apply<F: Fn(u32, u32, u32) -> u32>(rows: &mut [Row], target: usize, sources: [u16; 3], lane: F) {
-        for chunk in 0..LANES / CHUNK {
-            let load = |source: usize| rows[usize::from(sources[source])].0.as_chunks::<CHUNK>().0[chunk];
-            let (a, b, c) = (load(0), load(1), load(2));
-            let results = &mut rows[target].0.as_chunks_mut::<CHUNK>().0[chunk];
-            for index in 0..CHUNK {
-                results[index] = lane(a[index], b[index], c[index]);
-            }
-        }
+/// The row of a result, and those of its three sources.
+pub(super) type Operands = [u16; 4];
+
+#[inline(always)]
+fn apply(rows: &mut [Row], run: &[Operands], lane: impl Fn([u32; 3]) -> u32) {
+    for &[target, a, b, c] in run {
+        let (a, b, c) = (&rows[usize::from(a)].0, &rows[usize::from(b)].0, &rows[usize::from(c)].0);
+        rows[usize::from(target)].0 = by_lane(|index| lane([a[index], b[index], c[index]]));
     }
 }
 
@@ -120,26 +86,11 @@ lane_types! {
     bool: |bits| bits != 0, u32::from;
 }
 
-macro_rules! kernel {
+macro_rules! lane {
     ($ty:ty, |$($source:ident),+| $result:expr) => {
-        |rows, target, sources| {
-            apply(rows, target, sources, |a, b, c| {
-                let [$($source,)+ ..] = [<$ty>::from_lane(a), <$ty>::from_lane(b), <$ty>::from_lane(c)];
-                $result.into_lane()
-            })
-        }
-    };
-}
-
-macro_rules! comparison {
-    ($ty:ty, $condition:expr) => {
-        match $condition {
-            Condition::Lt => kernel!($ty, |a, b| a < b),
-            Condition::Le => kernel!($ty, |a, b| a <= b),
-            Condition::Gt => kernel!($ty, |a, b| a > b),
-            Condition::Ge => kernel!($ty, |a, b| a >= b),
-            Condition::Eq => kernel!($ty, |a, b| a == b),
-            Condition::Ne => kernel!($ty, |a, b| a != b),
+        |[a, b, c]: [u32; 3]| {
+            let [$($source,)+ ..] = [<$ty>::from_lane(a), <$ty>::from_lane(b), <$ty>::from_lane(c)];
+            $result.into_lane()
         }
     };
 }
@@ -156,12 +107,24 @@ macro_rules! functions {
         }
 
         impl Function {
-            pub fn kernel(self) -> Kernel {
+            /// Computes one result after another. It is large, so the interpreter calls it in one place.
+            #[inline(always)]
+            pub fn apply(self, rows: &mut [Row], run: &[Operands]) {
                 match self {
-                    $(Self::$name => kernel!($ty, |$($source),+| $result),)*
-                    Self::CompareFloat(condition) => comparison!(f32, condition),
-                    Self::CompareSigned(condition) => comparison!(i32, condition),
-                    Self::CompareUnsigned(condition) => comparison!(u32, condition),
+                    $(Self::$name => apply(rows, run, lane!($ty, |$($source),+| $result)),)*
+                    Self::CompareFloat(it) => apply(rows, run, lane!(f32, |a, b| it.holds(a, b))),
+                    Self::CompareSigned(it) => apply(rows, run, lane!(i32, |a, b| it.holds(a, b))),
+                    Self::CompareUnsigned(it) => apply(rows, run, lane!(u32, |a, b| it.holds(a, b))),
+                }
+            }
+
+            /// The result in one lane.
+            pub fn evaluate(self, sources: [u32; 3]) -> u32 {
+                match self {
+                    $(Self::$name => (lane!($ty, |$($source),+| $result))(sources),)*
+                    Self::CompareFloat(it) => (lane!(f32, |a, b| it.holds(a, b)))(sources),
+                    Self::CompareSigned(it) => (lane!(i32, |a, b| it.holds(a, b)))(sources),
+                    Self::CompareUnsigned(it) => (lane!(u32, |a, b| it.holds(a, b)))(sources),
                 }
             }
         }
@@ -176,7 +139,7 @@ functions! {
     MulFloat: f32, |a, b| a * b;
     // The Adreno rounds the product before it adds.
     MadFloat: f32, |a, b, c| a * b + c;
-    MadHalf: f32, |a, b, c| f16::from_f32(a * b).to_f32() + c;
+    MadHalf: f32, |a, b, c| Half::from_bits(Half(a * b).to_bits()).0 + c;
     MinFloat: f32, |a, b| a.min(b);
     MaxFloat: f32, |a, b| a.max(b);
     Saturate: f32, |a| if a > 0.0 { a.min(1.0) } else { 0.0 };
@@ -229,9 +192,9 @@ functions! {
 
     ExtendByte: i32, |a| a << 24 >> 24;
     ExtendShort: i32, |a| a << 16 >> 16;
-    WidenHalf: u32, |a| widen_half(a);
-    NarrowEven: f32, |a| u32::from(f16::from_f32(a).to_bits());
-    NarrowTowardZero: f32, |a| narrow_toward_zero(a);
+    WidenHalf: u32, |a| Half::from_bits(a as u16).0;
+    NarrowEven: f32, |a| u32::from(Half(a).to_bits());
+    NarrowTowardZero: f32, |a| u32::from(Half::bits_toward_zero(a));
     SignedToFloatEven: i32, |a| a as f32;
     UnsignedToFloatEven: u32, |a| a as f32;
     SignedToFloatTowardZero: i32, |a| truncate_to_float(a.unsigned_abs()).copysign(a as f32);
@@ -245,39 +208,7 @@ fn leading_zeros(value: u32) -> u32 {
     if value == 0 { u32::MAX } else { value.leading_zeros() }
 }
 
-/// Unlike the `half` crate's scalar conversion, this one vectorises.
-#[inline(always)]
-fn widen_half(bits: u32) -> u32 {
-    const REBIAS: f32 = (1u128 << (127 - 15)) as f32;
-    const SMALLEST: f32 = 1.0 / (1 << 24) as f32;
-    let magnitude = bits & 0x7fff;
-    let widened = match magnitude {
-        ..0x400 => (magnitude as i32 as f32 * SMALLEST).to_bits(),
-        0x400..0x7c00 => (magnitude << 13) + REBIAS.to_bits() - 1f32.to_bits(),
-        _ => magnitude << 13 | f32::INFINITY.to_bits(),
-    };
-    widened | (bits & 0x8000) << 16
-}
-
-fn narrow_toward_zero(value: f32) -> u32 {
-    let nearest = f16::from_f32(value);
-    u32::from(nearest.to_bits()) - u32::from(nearest.to_f32().abs() > value.abs())
-}
-
 fn truncate_to_float(value: u32) -> f32 {
     let lost = (u32::BITS - value.leading_zeros()).saturating_sub(f32::MANTISSA_DIGITS);
     (value >> lost << lost) as f32
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_half_widens_as_the_half_crate_has_it() {
-        for bits in 0..=u16::MAX {
-            let (ours, theirs) = (f32::from_bits(widen_half(bits.into())), f16::from_bits(bits).to_f32());
-            assert!(ours.to_bits() == theirs.to_bits() || ours.is_nan() && theirs.is_nan(), "{bits:#x}");
-        }
-    }
 }

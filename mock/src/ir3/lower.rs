@@ -1,7 +1,6 @@
 //! From the instructions that a dispatch can reach to a [`Program`].
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
 
 use half::f16;
 
@@ -30,12 +29,12 @@ pub(super) fn lower(dispatch: &Dispatch, port: &mut Port) -> Result<Program, Sto
     let mut blocks = Vec::new();
     for (index, &start) in starts.iter().enumerate() {
         let end = starts.get(index + 1).copied().unwrap_or(u32::MAX);
-        let mut block = Block { start, instructions: 0, steps: Vec::new(), exit: Exit::Next };
+        let (mut count, mut exit) = (0, Exit::Next);
         for (&number, instruction) in instructions.range(start..end) {
             lowering.number = number;
             lowering.instruction(instruction).map_err(|cause| Stop { instruction: number, cause })?;
-            block.instructions += 1;
-            block.exit = match instruction.operation {
+            count += 1;
+            exit = match instruction.operation {
                 Operation::Branch { when, offset } => {
                     Exit::Branch { when, block: block_at(number.wrapping_add_signed(offset)) }
                 }
@@ -44,7 +43,8 @@ pub(super) fn lower(dispatch: &Dispatch, port: &mut Port) -> Result<Program, Sto
                 _ => Exit::Next,
             };
         }
-        blocks.push(Block { steps: mem::take(&mut lowering.builder.steps), ..block });
+        let (steps, operands) = lowering.builder.end_block();
+        blocks.push(Block { start, instructions: count, steps, operands, exit });
     }
     let mut builder = lowering.builder;
     let predicates = [0, 1, 2, 3].map(|index| builder.row(Operand::Full(PREDICATE_REGISTER + index)));
@@ -287,7 +287,7 @@ impl Lowering<'_, '_> {
             values.push(direct.unwrap_or_else(|| self.builder.temporary()));
         }
         let transfer = self.transfer(location, stored, &values);
-        self.builder.steps.push(Step::Transfer(transfer.loader(), transfer));
+        self.builder.steps.push(Step::Load(transfer));
         for (register, value) in data.registers().zip(values) {
             if let (Some(number), Operand::Temporary(_)) = (register, value) {
                 let value = self.builder.convert(value, Conversion::even(stored, data.ty));
@@ -304,7 +304,7 @@ impl Lowering<'_, '_> {
             values.push(self.builder.convert(value, Conversion::even(data.ty, stored)));
         }
         let transfer = self.transfer(location, stored, &values);
-        self.builder.steps.push(Step::Transfer(transfer.storer(), transfer));
+        self.builder.steps.push(Step::Store(transfer));
         Ok(())
     }
 }

@@ -4,8 +4,7 @@
 
 use super::image::Image;
 use super::isa::When;
-use super::lanes::{Kernel, Row};
-use super::transfer::Mover;
+use super::lanes::{Function, Operands, Row};
 use crate::shader::Cause;
 
 /// What a register, or shared or private memory, holds before it is written: a NaN in either precision.
@@ -34,6 +33,7 @@ pub(super) struct Block {
     pub start: u32,
     pub instructions: u32,
     pub steps: Vec<Step>,
+    pub operands: Vec<Operands>,
     pub exit: Exit,
 }
 
@@ -47,11 +47,10 @@ pub(super) enum Exit {
 }
 
 pub(super) enum Step {
-    /// With `masked`, lanes that are not active keep their value.
+    /// Takes the block's next `count` operands. With `masked`, lanes that are not active keep their value.
     Compute {
-        kernel: Kernel,
-        target: RowId,
-        sources: [RowId; 3],
+        function: Function,
+        count: usize,
         masked: bool,
     },
     /// Gives all lanes the value of the first active one.
@@ -60,7 +59,8 @@ pub(super) enum Step {
         source: RowId,
     },
     Predicate(Option<bool>),
-    Transfer(Mover, Box<Transfer>),
+    Load(Box<Transfer>),
+    Store(Box<Transfer>),
 }
 
 /// A move of up to four consecutive components between each lane and memory.

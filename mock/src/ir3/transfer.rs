@@ -1,10 +1,11 @@
 //! Loads and stores of a whole wave: global, shared and private memory, and images.
 
-use std::array;
-
-use super::lanes::{LANES, Mask, Row, each_lane};
+use super::lanes::{LANES, Mask, Row};
 use super::program::{Location, RowId, Transfer};
-use crate::shader::{Cause, Outcome, Port, ensure_room, vectorized};
+use crate::shader::{
+    Cause, Local, Outcome, Port, Values, blend, by_lane, each_lane, load_local, mask_of, store_local,
+    vectorized,
+};
 
 /// The memory that a wave can reach.
 pub(super) struct Spaces<'a, 'memory> {
@@ -14,150 +15,127 @@ pub(super) struct Spaces<'a, 'memory> {
     pub private: &'a mut [u8],
 }
 
-/// Moves the values of the lanes in a mask. With `whole`, the other lanes hold nothing that matters.
-pub(super) type Mover = fn(&Transfer, &mut [Row], active: Mask, whole: bool, &mut Spaces) -> Outcome;
-
-/// Picks the version of a function for a width in bytes, and for the length of 1 to 4 such components.
-macro_rules! by_size {
-    ($function:ident, $transfer:expr) => {{
-    const MOVERS: [[Mover; 4]; 3] =
-            [by_size!($function; 1), by_size!($function; 2), by_size!($function; 4)];
-        MOVERS[$transfer.component_bytes / 2][$transfer.rows.len() - 1]
-    }};
-    ($function:ident; $width:literal) => {
-        [
-            $function::<$width, $width>,
-            $function::<$width, { 2 * $width }>,
-            $function::<$width, { 3 * $width }>,
-            $function::<$width, { 4 * $width }>,
-        ]
-    };
-}
-
 vectorized! {
-    fn load<const WIDTH: usize, const LENGTH: usize>(
-        transfer: &Transfer,
-        rows: &mut [Row],
-        active: Mask,
-        whole: bool,
-        spaces: &mut Spaces,
-    ) -> Outcome {
-        let mut values = [[0; LENGTH]; LANES];
-        let (addresses, lanes) = transfer.addresses(rows, active, spaces)?;
-        match transfer.local(spaces.shared, spaces.private) {
-            Some(memory) => {
-                for lane in each_lane(lanes) {
-                    values[lane].copy_from_slice(&memory[addresses[lane] as usize..][..LENGTH]);
-                }
-            }
-            None => spaces.global.gather(addresses, lanes, &mut values)?,
+    /// With `whole`, the lanes that are not active hold nothing that matters.
+    pub(super) fn load(transfer: &Transfer, rows: &mut [Row], active: Mask, whole: bool, spaces: &mut Spaces) -> Outcome {
+        let mut values = Values::zeros();
+        if let Some((memory, offsets)) = transfer.local(rows, active, spaces.shared, spaces.private)? {
+            load_local(memory, &offsets, transfer.length(), &mut values.0);
+        } else {
+            let mut addresses = [0; LANES];
+            let lanes = transfer.global(rows, active, &mut addresses)?;
+            spaces.global.gather(&addresses, lanes, transfer.length(), &mut values)?;
+            each_lane(active & !lanes).for_each(|lane| values.0[lane] = [0; _]);
         }
-        each_lane(active & !lanes).for_each(|lane| values[lane] = [0; _]);
-        let mut loaded = [[0; LANES]; 4];
-        for (lane, bytes) in values.iter().enumerate() {
-            for (row, component) in loaded.iter_mut().zip(bytes.as_chunks::<WIDTH>().0) {
-                let mut word = [0; 4];
-                word[..WIDTH].copy_from_slice(component);
-                row[lane] = u32::from_le_bytes(word);
-            }
-        }
-        for (&target, row) in transfer.rows.iter().zip(&loaded) {
-            match whole {
-                true => rows[usize::from(target)].0 = *row,
-                false => rows[usize::from(target)].blend(&Row(*row), active),
-            }
+        let words = values.to_words();
+        for (index, &target) in transfer.rows.iter().enumerate() {
+            let (word, shift, mask) = transfer.component(index);
+            let (target, row) = (&mut rows[usize::from(target)].0, by_lane(|lane| words[word][lane] >> shift & mask));
+            if whole { *target = row } else { blend(target, &row, active) }
         }
         Ok(())
     }
 }
 
-fn store<const WIDTH: usize, const LENGTH: usize>(
-    transfer: &Transfer,
-    rows: &mut [Row],
-    active: Mask,
-    _whole: bool,
-    spaces: &mut Spaces,
-) -> Outcome {
-    let (addresses, lanes) = transfer.addresses(rows, active, spaces)?;
-    let mut local = transfer.local(spaces.shared, spaces.private);
-    for lane in each_lane(lanes) {
-        let mut bytes = [0; LENGTH];
-        for (component, &source) in bytes.as_chunks_mut::<WIDTH>().0.iter_mut().zip(&transfer.rows) {
-            component.copy_from_slice(&rows[usize::from(source)].0[lane].to_le_bytes()[..WIDTH]);
+vectorized! {
+    pub(super) fn store(transfer: &Transfer, rows: &[Row], active: Mask, spaces: &mut Spaces) -> Outcome {
+        let mut words = [[0; LANES]; 4];
+        for (index, &source) in transfer.rows.iter().enumerate() {
+            let ((word, shift, mask), source) = (transfer.component(index), &rows[usize::from(source)].0);
+            words[word] = by_lane(|lane| words[word][lane] | (source[lane] & mask) << shift);
         }
-        match &mut local {
-            Some(memory) => memory[addresses[lane] as usize..][..LENGTH].copy_from_slice(&bytes),
-            None => spaces.global.write(addresses[lane], &bytes)?,
+        let values = Values::from_words([&words[0], &words[1], &words[2], &words[3]]);
+        if let Some((memory, offsets)) = transfer.local(rows, active, spaces.shared, spaces.private)? {
+            store_local(memory, &offsets, active, transfer.length(), &values.0);
+            return Ok(());
         }
+        let mut addresses = [0; LANES];
+        let lanes = transfer.global(rows, active, &mut addresses)?;
+        Ok(spaces.global.scatter(&addresses, lanes, transfer.length(), &values)?)
     }
-    Ok(())
 }
 
 impl Transfer {
-    pub fn loader(&self) -> Mover {
-        by_size!(load, self)
+    #[inline(always)]
+    fn length(&self) -> usize {
+        self.rows.len() * self.component_bytes
     }
 
-    pub fn storer(&self) -> Mover {
-        by_size!(store, self)
+    /// Where a component lies in a lane's value: its word, its shift and its mask.
+    #[inline(always)]
+    fn component(&self, index: usize) -> (usize, usize, u32) {
+        let start = index * self.component_bytes;
+        (start / 4 % 4, start % 4 * 8, u32::MAX >> (32 - 8 * self.component_bytes))
     }
 
-    /// The memory of the transfer, unless that is global.
-    fn local<'a>(&self, shared: &'a mut [u8], private: &'a mut [u8]) -> Option<&'a mut [u8]> {
+    /// Unless the transfer is a global one, its memory and each lane's offset there.
+    #[inline(always)]
+    fn local<'a>(
+        &self,
+        rows: &[Row],
+        active: Mask,
+        shared: &'a mut [u8],
+        private: &'a mut [u8],
+    ) -> Outcome<Option<(&'a mut [u8], [u32; LANES])>> {
+        let each = private.len() / LANES;
+        let (local, base, offset, memory) = match self.location {
+            Location::Shared { base, offset } => (
+                Local { resource: "bytes of shared memory", size: shared.len(), stride: 0 },
+                base,
+                offset,
+                shared,
+            ),
+            Location::Private { base, offset } => (
+                Local { resource: "bytes of private memory", size: each, stride: each },
+                base,
+                offset,
+                private,
+            ),
+            Location::Global { .. } | Location::Texel { .. } => return Ok(None),
+        };
+        let offsets =
+            local.offsets(&rows[usize::from(base)].0, offset.cast_unsigned(), active, self.length())?;
+        self.check_alignment(active, |lane| offsets[lane].into()).map(|()| Some((memory, offsets)))
+    }
+
+    /// Sets the address of each lane, and gives the lanes that go to theirs.
+    #[inline(always)]
+    fn global(&self, rows: &[Row], active: Mask, addresses: &mut [u64; LANES]) -> Outcome<Mask> {
+        let row = |id: RowId| &rows[usize::from(id)].0;
         match self.location {
-            Location::Shared { .. } => Some(shared),
-            Location::Private { .. } => Some(private),
-            Location::Global { .. } | Location::Texel { .. } => None,
+            Location::Global { base: [low, high], index, shift, offset } => {
+                let (low, high, index) = (row(low), row(high), row(index));
+                for (lane, address) in addresses.iter_mut().enumerate() {
+                    let base = u64::from(high[lane]) << 32 | u64::from(low[lane]);
+                    *address = base.wrapping_add(u64::from(index[lane]) << shift).wrapping_add_signed(offset);
+                }
+                self.check_alignment(active, |lane| addresses[lane]).map(|()| active)
+            }
+            Location::Texel { image, coordinates: [x, y] } => {
+                let (x, y, shift) = (row(x), row(y), (4 * self.component_bytes).trailing_zeros());
+                for (lane, address) in addresses.iter_mut().enumerate() {
+                    *address = image.base
+                        + u64::from(y[lane]) * u64::from(image.pitch)
+                        + (u64::from(x[lane]) << shift);
+                }
+                Ok(active & mask_of(&by_lane(|lane| (x[lane] < image.size[0]) & (y[lane] < image.size[1]))))
+            }
+            Location::Shared { .. } | Location::Private { .. } => Ok(0),
         }
     }
 
-    /// The address of each lane, and the lanes that go to theirs.
     #[inline(always)]
-    fn addresses(&self, rows: &[Row], active: Mask, spaces: &Spaces) -> Outcome<([u64; LANES], Mask)> {
-        let row = |id: RowId| &rows[usize::from(id)].0;
-        let bounded = |resource, base, offset: i32, size: usize| {
-            let offsets = row(base).map(|base| u64::from(base.wrapping_add_signed(offset)));
-            let last = each_lane(active).map(|lane| offsets[lane]).max().unwrap_or(0);
-            let end = last + (self.rows.len() * self.component_bytes) as u64;
-            ensure_room(resource, end, size as u64).map(|()| offsets)
-        };
-        let addresses = match self.location {
-            Location::Global { base, index, shift, offset } => {
-                let ([low, high], index) = (base.map(row), row(index));
-                array::from_fn(|lane| {
-                    let base = u64::from(high[lane]) << 32 | u64::from(low[lane]);
-                    base.wrapping_add(u64::from(index[lane]) << shift).wrapping_add_signed(offset)
-                })
-            }
-            Location::Shared { base, offset } => {
-                bounded("bytes of shared memory", base, offset, spaces.shared.len())?
-            }
-            Location::Private { base, offset } => {
-                let size = spaces.private.len() / LANES;
-                let offsets = bounded("bytes of private memory", base, offset, size)?;
-                array::from_fn(|lane| (lane * size) as u64 + offsets[lane])
-            }
-            Location::Texel { image, coordinates } => {
-                let ([x, y], texel) = (coordinates.map(row), 4 * image.component.bytes() as u32);
-                let inside =
-                    array::from_fn(|lane| u32::from((x[lane] < image.size[0]) & (y[lane] < image.size[1])));
-                let addresses = array::from_fn(|lane| {
-                    let column = u64::from(x[lane].wrapping_mul(texel));
-                    image.base + u64::from(y[lane]) * u64::from(image.pitch) + column
-                });
-                return Ok((addresses, active & Row(inside).truth()));
-            }
-        };
+    fn check_alignment(&self, active: Mask, address: impl Fn(usize) -> u64) -> Outcome {
+        let bytes = self.component_bytes;
+        let is_misaligned = |address: u64| address & (bytes as u64 - 1) != 0;
         // Lanes that are not active may hold anything, so look at each only if one is out of line.
-        let misaligned = |address: u64| address & (self.component_bytes as u64 - 1) != 0;
-        if misaligned(addresses.iter().fold(0, |bits, address| bits | address))
-            && let Some(address) = each_lane(active).map(|lane| addresses[lane]).find(|&a| misaligned(a))
+        if is_misaligned((0..LANES).fold(0, |bits, lane| bits | address(lane)))
+            && let Some(address) = each_lane(active).map(address).find(|&address| is_misaligned(address))
         {
-            let bytes = self.component_bytes;
             return Err(
                 Cause::Unsupported(format!("a misaligned access of {bytes} bytes at {address:#x}")).into()
             );
         }
-        Ok((addresses, active))
+        Ok(())
     }
 }

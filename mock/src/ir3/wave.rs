@@ -8,10 +8,10 @@ use std::array;
 use super::Dispatch;
 use super::group::Watchdog;
 use super::isa::{Test, When};
-use super::lanes::{LANES, Mask, Row};
-use super::program::{Block, Exit, GARBAGE, Program, STAGING, Step, Stop};
-use super::transfer::Spaces;
-use crate::shader::{Cause, Port};
+use super::lanes::{Function, LANES, Mask, Operands, Row};
+use super::program::{Block, Exit, GARBAGE, Program, STAGING, Step, Stop, Transfer};
+use super::transfer::{Spaces, load, store};
+use crate::shader::{Cause, Port, blend, vectorized};
 
 pub(super) struct Wave {
     rows: Vec<Row>,
@@ -28,7 +28,35 @@ pub(super) struct Wave {
 
 /// Memory that has not been written yet.
 pub(super) fn garbage(bytes: usize) -> Vec<u8> {
-    GARBAGE.to_le_bytes().into_iter().cycle().take(bytes).collect()
+    let mut memory = GARBAGE.to_le_bytes().repeat(bytes.div_ceil(size_of_val(&GARBAGE)));
+    memory.truncate(bytes);
+    memory
+}
+
+vectorized! {
+    /// Runs a wave to its next barrier, or to its end.
+    pub(super) fn resume(
+        wave: &mut Wave,
+        program: &Program,
+        global: &mut Port,
+        shared: &mut [u8],
+        watchdog: &mut Watchdog,
+    ) -> Result<(), Stop> {
+        wave.run(program, global, shared, watchdog)
+    }
+}
+
+/// With a mask, each result passes through a row of its own, from which only those lanes are taken.
+#[inline(always)]
+fn compute(function: Function, rows: &mut [Row], mut run: &[Operands], mask: Option<Mask>) {
+    while let Some(&[target, a, b, c]) = run.first() {
+        let staged = [[STAGING, a, b, c]];
+        function.apply(rows, if mask.is_some() { &staged } else { run });
+        let Some(mask) = mask else { return };
+        let (before, from_target) = rows.split_at_mut(target.into());
+        blend(&mut from_target[0].0, &before[usize::from(STAGING)].0, mask);
+        run = &run[1..];
+    }
 }
 
 impl Wave {
@@ -61,8 +89,8 @@ impl Wave {
         self.waiting.is_empty()
     }
 
-    /// Runs to the next barrier, or to the end.
-    pub fn run(
+    #[inline(always)]
+    fn run(
         &mut self,
         program: &Program,
         global: &mut Port,
@@ -108,30 +136,30 @@ impl Wave {
     ) -> Result<(), Stop> {
         let mut spaces = Spaces { global, shared, private: &mut self.private };
         let rows = self.rows.as_mut_slice();
+        let (mut operands, mut active) = (block.operands.as_slice(), lanes & self.predicate);
         for step in &block.steps {
-            let active = lanes & self.predicate;
             let whole = active == self.present;
+            let stop = |transfer: &Transfer, cause| Stop { instruction: transfer.instruction, cause };
             match *step {
                 Step::Predicate(value) => {
                     let truth = rows[usize::from(program.predicates[0])].truth();
                     self.predicate = value.map_or(Mask::MAX, |value| if value { truth } else { !truth });
+                    active = lanes & self.predicate;
+                }
+                Step::Compute { function, count, masked } => {
+                    let run = operands.split_off(..count).expect("each step has its operands");
+                    compute(function, rows, run, (masked && !whole).then_some(active));
                 }
                 _ if active == 0 => {}
-                Step::Compute { kernel, target, sources, masked } if whole || !masked => {
-                    kernel(rows, target.into(), sources);
-                }
-                Step::Compute { kernel, target, sources, .. } => {
-                    kernel(rows, STAGING.into(), sources);
-                    let (before, from_target) = rows.split_at_mut(target.into());
-                    from_target[0].blend(&before[usize::from(STAGING)], active);
-                }
                 Step::Broadcast { target, source } => {
                     let value = rows[usize::from(source)].0[active.trailing_zeros() as usize];
                     rows[usize::from(target)] = Row::splat(value);
                 }
-                Step::Transfer(mover, ref transfer) => {
-                    let moved = mover(transfer, rows, active, whole, &mut spaces);
-                    moved.map_err(|cause| Stop { instruction: transfer.instruction, cause })?;
+                Step::Load(ref it) => {
+                    load(it, rows, active, whole, &mut spaces).map_err(|cause| stop(it, cause))?
+                }
+                Step::Store(ref it) => {
+                    store(it, rows, active, &mut spaces).map_err(|cause| stop(it, cause))?
                 }
             }
         }
@@ -140,16 +168,18 @@ impl Wave {
 
     #[inline(always)]
     fn taken(&self, program: &Program, when: When) -> Mask {
-        let passing = |Test { component, inverted }| {
-            let truth = self.rows[usize::from(program.predicates[usize::from(component)])].truth();
-            if inverted { !truth } else { truth }
-        };
         match when {
             When::Always => Mask::MAX,
-            When::If(test) => passing(test),
-            When::Either(first, second) => passing(first) | passing(second),
-            When::Both(first, second) => passing(first) & passing(second),
+            When::If(test) => self.passing(program, test),
+            When::Either(first, second) => self.passing(program, first) | self.passing(program, second),
+            When::Both(first, second) => self.passing(program, first) & self.passing(program, second),
         }
+    }
+
+    #[inline(always)]
+    fn passing(&self, program: &Program, Test { component, inverted }: Test) -> Mask {
+        let truth = self.rows[usize::from(program.predicates[usize::from(component)])].truth();
+        if inverted { !truth } else { truth }
     }
 
     fn wait_at(&mut self, block: usize, lanes: Mask) {

@@ -293,7 +293,7 @@ vectorized! {
 
 /// Computes every lane, active or not, which leaves the loop without a branch.
 #[inline(always)]
-pub fn apply<P, F: Function<P>>(function: &F, wave: &mut Wave, operands: &Operands) {
+fn apply<P, F: Function<P>>(function: &F, wave: &mut Wave, operands: &Operands) {
     let mut results = Results::default();
     for lane in 0..LANES {
         results.set(lane, function.call(wave, &operands.sources, lane));

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use super::Generation;
 use super::instruction::{Flow, Instruction, Kind};
 use super::lower::{Constants, Lowering, Step};
-use super::operation::{apply, apply_by_lane};
+use super::operation::apply_by_lane;
 use super::table::Control;
 use super::transfer::Memories;
-use super::wave::{CONSTANTS, Row, SCC, Wave};
+use super::wave::{CONSTANTS, Lanes, Row, SCC, Wave};
 use crate::shader::{Cause, Outcome, Port, vectorized};
 
 /// The most instructions in a block, which bounds what is decoded twice when a branch lands inside one.
@@ -199,7 +199,15 @@ vectorized! {
 #[inline(always)]
 fn execute(step: &Step, wave: &mut Wave, memories: &mut Memories) -> Result<(), (u64, Box<Cause>)> {
     match step {
-        Step::MultiplyAdd(operands) => apply(&f32::mul_add, wave, operands),
+        Step::MultiplyAdds(run, mask) => {
+            let mask = wave.scalar(*mask);
+            for &[result, a, b, c] in run {
+                let (a, b, c, float) = (&wave[a].0, &wave[b].0, &wave[c].0, f32::from_bits);
+                let sums =
+                    Lanes::from_fn(|lane| float(a[lane]).mul_add(float(b[lane]), float(c[lane])).to_bits());
+                wave.write(result, mask, &sums);
+            }
+        }
         Step::Wave(function, operands) => function(wave, operands),
         Step::ByLane(function, signature, operands) => apply_by_lane(*function, **signature, wave, operands),
         Step::Scalar { function, operands, registers, sets_scc } => {

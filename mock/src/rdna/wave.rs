@@ -3,8 +3,9 @@
 //! Everything that an instruction can name is a row of 32 lanes. A scalar register or a constant has
 //! the same value in each lane, so an operation never asks what kind of operand it has.
 
-use std::iter;
 use std::ops::{Index, IndexMut};
+
+use crate::shader::{blend, by_lane, each_lane};
 
 pub const LANES: usize = 32;
 
@@ -22,14 +23,9 @@ impl Lanes {
         Self([value; _])
     }
 
-    /// Like `array::from_fn`, but always inlined, so that it takes on its caller's instruction set.
     #[inline(always)]
-    pub fn from_fn(mut value: impl FnMut(usize) -> u32) -> Self {
-        let mut lanes = Self::splat(0);
-        for lane in 0..LANES {
-            lanes.0[lane] = value(lane);
-        }
-        lanes
+    pub fn from_fn(value: impl FnMut(usize) -> u32) -> Self {
+        Self(by_lane(value))
     }
 }
 
@@ -88,7 +84,7 @@ impl Wave {
         if mask == u32::MAX {
             *old = *new;
         } else {
-            *old = Lanes::from_fn(|lane| if has_lane(mask, lane) { new.0[lane] } else { old.0[lane] });
+            blend(&mut old.0, &new.0, mask.into());
         }
     }
 }
@@ -115,10 +111,7 @@ pub fn has_lane(mask: u32, lane: usize) -> bool {
 }
 
 /// The lanes in a mask, in rising order.
-pub fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
-    iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % LANES);
-        mask &= mask.wrapping_sub(1);
-        lane
-    })
+#[inline(always)]
+pub fn lanes_of(mask: u32) -> impl Iterator<Item = usize> {
+    each_lane(mask.into()).map(|lane| lane % LANES)
 }

@@ -1,11 +1,9 @@
 //! The exact bytes that a dispatch touched, as one bit for each byte of each page.
 
+use std::iter;
 use std::ops::Range;
-use std::{array, iter};
 
-use zerocopy::IntoBytes;
-
-use super::PAGE_SIZE;
+use super::{PAGE_SIZE, by_lane, mask_of};
 
 const WORD_BITS: usize = u64::BITS as usize;
 
@@ -21,12 +19,8 @@ impl Default for ByteSet {
 
 impl ByteSet {
     /// The offsets whose flags are set.
-    pub fn from_flags(flags: &[bool]) -> Self {
-        // The product has the lowest bit of each of the eight bytes in its top byte.
-        let pack =
-            |eight: &[u8; 8]| (u64::from_le_bytes(*eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-        let eights = flags.as_bytes().as_chunks().0;
-        Self(array::from_fn(|word| u64::from_le_bytes(array::from_fn(|byte| pack(&eights[8 * word + byte])))))
+    pub fn from_flags(flags: &[bool; PAGE_SIZE]) -> Self {
+        Self(by_lane(|word| mask_of(&flags.as_chunks().0[word])))
     }
 
     /// Adds a range that is not empty.

@@ -26,6 +26,8 @@ pub struct Hazard {
 #[derive(Debug, Default)]
 pub struct Hazards {
     pages: HashMap<u64, History>,
+    /// It joins `pages` only when another follows, since a barrier usually comes first.
+    latest: Option<(u64, Footprint)>,
 }
 
 #[derive(Debug, Default)]
@@ -39,13 +41,18 @@ impl Hazards {
     /// Notes that every dispatch so far has finished.
     pub fn barrier(&mut self) {
         self.pages.clear();
+        self.latest = None;
     }
 
     /// Checks a dispatch of the kernel at `entry` against those since the last barrier, and adds it to them.
     pub fn dispatch(&mut self, entry: u64, footprint: &Footprint) -> Result<(), Hazard> {
+        if let Some((entry, footprint)) = self.latest.replace((entry, footprint.clone())) {
+            self.remember(entry, &footprint);
+        }
         for (page, used) in &footprint.pages {
-            let history = self.pages.entry(*page).or_default();
-            if conflict(&history.all, used).is_some() {
+            if let Some(history) =
+                self.pages.get(page).filter(|history| conflict(&history.all, used).is_some())
+            {
                 let hazards = history.by_kernel.iter().filter_map(|(&other, theirs)| {
                     let (offset, earlier, later) = conflict(theirs, used)?;
                     Some(Hazard {
@@ -56,12 +63,18 @@ impl Hazards {
                 });
                 hazards.min_by_key(|hazard| (hazard.address, hazard.earlier.0)).map_or(Ok(()), Err)?;
             }
+        }
+        Ok(())
+    }
+
+    fn remember(&mut self, entry: u64, footprint: &Footprint) {
+        for (page, used) in &footprint.pages {
+            let history = self.pages.entry(*page).or_default();
             for known in [&mut history.all, history.by_kernel.entry(entry).or_default()] {
                 known.read.add(&used.read);
                 known.written.add(&used.written);
             }
         }
-        Ok(())
     }
 }
 

@@ -1,19 +1,27 @@
 //! What both shader emulators share: the way to GPU memory, and the check for a missing barrier.
 //!
 //! A GPU model implements [`Memory`] through its page tables. An emulator runs one dispatch against
-//! a [`Port`] on it, which yields the dispatch's [`Footprint`]. The model hands that to [`Hazards`].
+//! a `Port` on it, which yields the dispatch's [`Footprint`]. The model hands that to [`Hazards`].
 
 mod fault;
 mod footprint;
+mod half;
 mod hazard;
+mod lanes;
+mod mirror;
 mod port;
+mod values;
 
 pub use fault::{Cause, Fault};
 pub(crate) use fault::{Outcome, ensure_room};
 pub(crate) use footprint::ByteSet;
 pub use footprint::Footprint;
+pub(crate) use half::Half;
 pub use hazard::{Hazard, Hazards};
-pub use port::{Access, Memory, MemoryFault, PAGE_SIZE, Port, Protection};
+pub(crate) use lanes::{blend, by_lane, each_lane, mask_of, vectorized};
+pub(crate) use port::Port;
+pub use port::{Access, Memory, MemoryFault, PAGE_SIZE, Protection};
+pub(crate) use values::{Local, Values, load_local, store_local};
 
 /// What a finished dispatch did.
 #[derive(Debug, Default)]
@@ -42,12 +50,3 @@ impl std::ops::AddAssign for Counts {
         self.bytes_written += other.bytes_written;
     }
 }
-
-/// Compiles a function for AVX2 and FMA too, and picks between the versions at run time.
-macro_rules! vectorized {
-    ($function:item) => {
-        #[multiversion::multiversion(targets("x86_64+avx2+fma+bmi1+bmi2"))]
-        $function
-    };
-}
-pub(crate) use vectorized;

@@ -7,15 +7,15 @@
 use std::collections::BTreeMap;
 use std::{fmt, iter};
 
-use super::footprint::{ByteSet, PageUse};
-use super::{Counts, Execution, Footprint};
+use zerocopy::IntoBytes;
+
+use super::mirror::{MIRROR_SIZE, Mirror};
+use super::{Counts, Execution, Footprint, Values, each_lane};
 
 /// The smallest unit that either GPU maps.
 pub const PAGE_SIZE: usize = 4096;
 
-const RECENT_PAGES: usize = 4096;
-/// The most bytes that one lane gathers.
-const MAX_VALUE: usize = 16;
+const RECENT_MIRRORS: usize = 61;
 
 /// GPU memory as a shader addresses it.
 pub trait Memory {
@@ -65,181 +65,149 @@ pub struct MemoryFault {
     pub reason: String,
 }
 
-/// Any offset has room for a whole value behind it, which spares the bounds checks.
-struct Page {
-    bytes: [u8; PAGE_SIZE + MAX_VALUE],
-    /// A flag for each byte. Setting bits would make each lane's load wait for the one before.
-    read: [bool; PAGE_SIZE + MAX_VALUE],
-    written: ByteSet,
-    protection: Protection,
-}
-
-impl Page {
-    #[inline(always)]
-    fn read(&mut self, address: u64, bytes: &mut [u8]) {
-        let range = offset_of(address)..offset_of(address) + bytes.len();
-        bytes.copy_from_slice(&self.bytes[range.clone()]);
-        self.read[range].fill(true);
-    }
-}
-
 /// Serves the loads and stores of one dispatch. Stores reach the [`Memory`] in [`Self::finish`].
-pub struct Port<'a> {
+pub(crate) struct Port<'a> {
     memory: &'a mut dyn Memory,
-    #[expect(clippy::vec_box, reason = "growing the list should not move whole pages")]
-    pages: Vec<Box<Page>>,
-    /// The index in `pages` of each page number.
+    mirrors: Vec<Box<Mirror>>,
+    /// The index in `mirrors` of each one's address.
     indices: BTreeMap<u64, usize>,
     /// A direct-mapped cache of `indices`.
-    recent: Box<[(u64, usize); RECENT_PAGES]>,
+    recent: [(u64, usize); RECENT_MIRRORS],
     counts: Counts,
 }
+
+pub(super) type Moved<T = ()> = Result<T, Box<MemoryFault>>;
 
 impl<'a> Port<'a> {
     /// Opens a port that has touched nothing yet.
     pub fn new(memory: &'a mut dyn Memory) -> Self {
-        let recent = Box::new([(u64::MAX, 0); _]);
-        Self { memory, pages: Vec::new(), indices: BTreeMap::new(), recent, counts: Counts::default() }
+        let (mirrors, indices, counts) = Default::default();
+        Self { memory, mirrors, indices, recent: [(u64::MAX, 0); _], counts }
     }
 
-    /// Loads one or more bytes. This is fastest where the compiler knows their number.
-    #[inline(always)]
-    pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Box<MemoryFault>> {
+    #[inline(never)]
+    pub fn read(&mut self, address: u64, bytes: &mut [u8]) -> Moved {
         self.counts.bytes_read += bytes.len() as u64;
-        self.read_uncounted(address, bytes)
+        self.by_page(Access::Read, address, bytes.len(), |done, part| {
+            bytes[done..][..part.len()].copy_from_slice(part);
+        })
     }
 
-    /// Stores one or more bytes. This is fastest where the compiler knows their number.
-    #[inline(always)]
-    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<(), Box<MemoryFault>> {
-        let offset = offset_of(address);
-        if offset + bytes.len() > PAGE_SIZE {
-            return self.write_across_pages(address, bytes);
-        }
+    #[inline(never)]
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Moved {
         self.counts.bytes_written += bytes.len() as u64;
-        let page = self.page(address, Access::Write)?;
-        if page.protection == Protection::ReadOnly {
-            return Err(fault(address, Access::Write, "the page is read-only"));
-        }
-        page.bytes[offset..offset + bytes.len()].copy_from_slice(bytes);
-        page.written.insert(offset, bytes.len());
-        Ok(())
+        self.by_page(Access::Write, address, bytes.len(), |done, part| {
+            part.copy_from_slice(&bytes[done..][..part.len()]);
+        })
     }
 
-    /// Loads a value for each of up to 64 lanes whose bit is set in `active`. The others get any value.
+    /// Loads `length` bytes for each of up to 64 lanes whose bit is set in `active`. The others get any value.
     #[inline(always)]
-    pub fn gather<const N: usize, const LANES: usize>(
+    pub fn gather<const LANES: usize>(
         &mut self,
-        mut addresses: [u64; LANES],
+        addresses: &[u64; LANES],
         active: u64,
-        values: &mut [[u8; N]; LANES],
-    ) -> Result<(), Box<MemoryFault>> {
-        let Some(&first) = addresses.get(active.trailing_zeros() as usize) else { return Ok(()) };
-        self.counts.bytes_read += u64::from(active.count_ones()) * N as u64;
-        // Idle lanes repeat an active one's load, which is quicker than to ask each lane.
-        if active.count_ones() as usize != LANES {
-            for (lane, address) in addresses.iter_mut().enumerate() {
-                *address = if active & 1 << lane != 0 { *address } else { first };
-            }
-        }
-        let spread = addresses.iter().fold(0, |spread, &address| {
-            spread | (address ^ first) | (address.wrapping_add(N as u64 - 1) ^ first)
-        });
-        if spread < PAGE_SIZE as u64 {
-            let page = self.page(first, Access::Read)?;
-            iter::zip(&addresses, values).for_each(|(&address, value)| page.read(address, value));
-        } else {
-            for (&address, value) in iter::zip(&addresses, values) {
-                self.read_uncounted(address, value)?;
-            }
-        }
-        Ok(())
+        length: usize,
+        Values(values): &mut Values<LANES>,
+    ) -> Moved {
+        let mut offsets = [0; LANES];
+        let Some(index) = self.locate(addresses, active, length, &mut offsets) else {
+            return each_lane(active)
+                .try_for_each(|lane| self.read(addresses[lane], &mut values[lane].as_mut_bytes()[..length]));
+        };
+        self.counts.bytes_read += u64::from(active.count_ones()) * length as u64;
+        self.mirrors[index].gather(self.memory, &offsets, length, values)
+    }
+
+    /// Stores `length` bytes for each lane whose bit is set in `active`.
+    #[inline(always)]
+    pub fn scatter<const LANES: usize>(
+        &mut self,
+        addresses: &[u64; LANES],
+        active: u64,
+        length: usize,
+        Values(values): &Values<LANES>,
+    ) -> Moved {
+        let mut offsets = [0; LANES];
+        let Some(index) = self.locate(addresses, active, length, &mut offsets) else {
+            return each_lane(active)
+                .try_for_each(|lane| self.write(addresses[lane], &values[lane].as_bytes()[..length]));
+        };
+        self.counts.bytes_written += u64::from(active.count_ones()) * length as u64;
+        self.mirrors[index].scatter(self.memory, &offsets, active, length, values)
     }
 
     /// Ends a dispatch that took so many instructions, and stores what it wrote.
     pub fn finish(self, instructions: u64) -> Execution {
         let mut footprint = Footprint::default();
-        for (number, index) in self.indices {
-            let (address, page) = (number * PAGE_SIZE as u64, &self.pages[index]);
-            for run in page.written.runs() {
-                self.memory.store(address + run.start as u64, &page.bytes[run]);
-            }
-            let used = PageUse { read: ByteSet::from_flags(&page.read), written: page.written.clone() };
-            footprint.pages.push((address, used));
+        for &index in self.indices.values() {
+            self.mirrors[index].write_back(self.memory, &mut footprint);
         }
         Execution { footprint, counts: Counts { instructions, ..self.counts } }
     }
 
+    /// If the active lanes all go to one mirror and none crosses a page, sets their offsets and gives its index.
     #[inline(always)]
-    fn read_uncounted(&mut self, address: u64, bytes: &mut [u8]) -> Result<(), Box<MemoryFault>> {
-        // Looking up the first byte's page but comparing with the last byte's also catches a crossing.
-        let (number, index) = self.recent[slot_of(address)];
-        if number != number_of(address.wrapping_add(bytes.len() as u64 - 1)) || bytes.len() > PAGE_SIZE {
-            return self.read_slowly(address, bytes);
+    fn locate<const LANES: usize>(
+        &mut self,
+        addresses: &[u64; LANES],
+        active: u64,
+        length: usize,
+        offsets: &mut [u32; LANES],
+    ) -> Option<usize> {
+        let first = *addresses.get(active.trailing_zeros() as usize)?;
+        let (mut spread, mut crossing) = (0, 0);
+        for (lane, (offset, &address)) in iter::zip(offsets, addresses).enumerate() {
+            // Idle lanes repeat an active one's address, which is quicker than to ask each lane later.
+            let address = if active & 1 << lane != 0 { address } else { first };
+            *offset = address as u32;
+            spread |= address ^ first;
+            crossing |= *offset ^ offset.wrapping_add(length as u32 - 1);
         }
-        self.pages[index].read(address, bytes);
+        (spread < MIRROR_SIZE as u64 && crossing < PAGE_SIZE as u32).then(|| self.index_of(first))
+    }
+
+    /// Touches a range. `part` gets its bytes in each page, and how many came before them.
+    #[inline(always)]
+    fn by_page(
+        &mut self,
+        access: Access,
+        start: u64,
+        length: usize,
+        mut part: impl FnMut(usize, &mut [u8]),
+    ) -> Moved {
+        let mut done = 0;
+        while done < length {
+            let address = start.wrapping_add(done as u64);
+            let (index, bytes) =
+                (self.index_of(address), (length - done).min(PAGE_SIZE - address as usize % PAGE_SIZE));
+            part(done, self.mirrors[index].touch(self.memory, access, address as u32, bytes)?);
+            done += bytes;
+        }
         Ok(())
     }
 
-    #[cold]
-    fn read_slowly(&mut self, mut address: u64, mut bytes: &mut [u8]) -> Result<(), Box<MemoryFault>> {
-        while !bytes.is_empty() {
-            let (head, tail) = bytes.split_at_mut(bytes.len().min(PAGE_SIZE - offset_of(address)));
-            self.page(address, Access::Read)?.read(address, head);
-            (address, bytes) = (address.wrapping_add(head.len() as u64), tail);
-        }
-        Ok(())
-    }
-
-    #[cold]
-    fn write_across_pages(&mut self, address: u64, bytes: &[u8]) -> Result<(), Box<MemoryFault>> {
-        let (head, tail) = bytes.split_at(PAGE_SIZE - offset_of(address));
-        self.write(address, head)?;
-        self.write(address.wrapping_add(head.len() as u64), tail)
-    }
-
     #[inline(always)]
-    fn page(&mut self, address: u64, access: Access) -> Result<&mut Page, Box<MemoryFault>> {
-        let slot = slot_of(address);
-        if self.recent[slot].0 != number_of(address) {
-            self.recent[slot] = (number_of(address), self.find_or_load(address, access)?);
+    fn index_of(&mut self, address: u64) -> usize {
+        let (base, slot) =
+            (address - address % MIRROR_SIZE as u64, address as usize / MIRROR_SIZE % RECENT_MIRRORS);
+        if self.recent[slot].0 != base {
+            self.recent[slot] = (base, self.find_or_add(base));
         }
-        Ok(&mut self.pages[self.recent[slot].1])
+        self.recent[slot].1
     }
 
     #[cold]
-    fn find_or_load(&mut self, address: u64, access: Access) -> Result<usize, Box<MemoryFault>> {
-        let number = number_of(address);
-        if let Some(&index) = self.indices.get(&number) {
-            return Ok(index);
-        }
-        let (written, protection) = (ByteSet::default(), Protection::ReadOnly);
-        let mut page = Box::new(Page { bytes: [0; _], read: [false; _], written, protection });
-        let bytes = page.bytes.first_chunk_mut().expect("a page holds a page");
-        let loaded = self.memory.load_page(number * PAGE_SIZE as u64, bytes);
-        page.protection = loaded.map_err(|reason| fault(address, access, &reason))?;
-        self.indices.insert(number, self.pages.len());
-        self.pages.push(page);
-        Ok(self.pages.len() - 1)
+    fn find_or_add(&mut self, base: u64) -> usize {
+        *self.indices.entry(base).or_insert_with(|| {
+            self.mirrors.push(Mirror::take(base));
+            self.mirrors.len() - 1
+        })
     }
 }
 
-#[inline(always)]
-fn number_of(address: u64) -> u64 {
-    address / PAGE_SIZE as u64
-}
-
-#[inline(always)]
-fn offset_of(address: u64) -> usize {
-    address as usize % PAGE_SIZE
-}
-
-#[inline(always)]
-fn slot_of(address: u64) -> usize {
-    number_of(address) as usize % RECENT_PAGES
-}
-
-#[cold]
-fn fault(address: u64, access: Access, reason: &str) -> Box<MemoryFault> {
-    Box::new(MemoryFault { address, access, reason: reason.to_owned() })
+impl Drop for Port<'_> {
+    fn drop(&mut self) {
+        self.mirrors.drain(..).for_each(Mirror::recycle);
+    }
 }

@@ -49,8 +49,8 @@ impl Lowering<'_> {
             Motion::Store => {
                 for (offset, data) in offsets.into_iter().zip(data) {
                     let data = if transfer.part == Some(Part::High) { self.high_half(data) } else { data };
-                    let (store, place) = (transfer::store_of(transfer.bytes), Place { offset, ..place });
-                    self.effect(move |wave, memories| store(wave, memories, &place, data));
+                    let (bytes, place) = (transfer.bytes as usize, Place { offset, ..place });
+                    self.effect(move |wave, memories| transfer::store(wave, memories, &place, bytes, data));
                 }
             }
             Motion::Atomic { update, .. } => self.effect(move |wave, memories| {
@@ -68,13 +68,11 @@ impl Lowering<'_> {
     fn load(&mut self, access: &Access, place: Place, result: Row) {
         let transfer = access.transfer;
         let loaded = if transfer.part.is_some() { self.temporary(1) } else { result };
-        let is_scalar = place.space == Space::Constant;
+        let (bytes, is_scalar) = (transfer.bytes as usize, place.space == Space::Constant);
         if is_scalar {
-            let bytes = transfer.bytes as usize;
             self.effect(move |wave, memories| transfer::load_scalars(wave, memories, &place, bytes, loaded));
         } else {
-            let load = transfer::load_of(transfer.bytes);
-            self.effect(move |wave, memories| load(wave, memories, &place, loaded));
+            self.effect(move |wave, memories| transfer::load(wave, memories, &place, bytes, loaded));
         }
         if transfer.signed {
             let spare_bits = self.constant(32 - 8 * transfer.bytes);

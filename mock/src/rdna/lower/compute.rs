@@ -169,6 +169,11 @@ impl Lowering<'_> {
     fn mixed(&mut self, compute: &Compute, part: Option<Part>, operands: Operands) {
         let Modifiers { select, select_upper, negate, absolute, clamp } = compute.modifiers;
         let Operands { mut sources, result, mask, .. } = operands;
+        if (select_upper, negate, absolute, clamp, part) == (0b011, 0, 0, false, None) {
+            // Models in half precision spend most of their instructions on this form, so it is one step.
+            sources[3] = self.constant(select.into());
+            return self.emit(fast(multiply_halves_and_add), result, &sources, mask);
+        }
         for (index, row) in sources.iter_mut().enumerate().filter(|&(index, _)| has_bit(select_upper, index))
         {
             let widen = match has_bit(select, index) {
@@ -196,4 +201,10 @@ impl Lowering<'_> {
         };
         self.emit(operation, row, &[row], mask);
     }
+}
+
+#[inline(always)]
+fn multiply_halves_and_add(a: u32, b: u32, sum: f32, select: u32) -> f32 {
+    let widen = |both: u32, bit: u32| Half::from_bits((both >> (16 * (select >> bit & 1))) as u16).0;
+    widen(a, 0).mul_add(widen(b, 1), sum)
 }

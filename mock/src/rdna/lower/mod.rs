@@ -15,7 +15,8 @@ use crate::shader::{Outcome, ensure_room};
 type Effect = Box<dyn Fn(&mut Wave, &mut Memories) -> Outcome>;
 
 pub enum Step {
-    MultiplyAdd(Operands),
+    /// The result and the sources of several in a row, and the row of the mask that they share.
+    MultiplyAdds(Vec<[Row; 4]>, Row),
     Wave(WaveFunction, Operands),
     ByLane(LaneFunction, Box<Signature>, Operands),
     Scalar {
@@ -125,15 +126,22 @@ impl<'a> Lowering<'a> {
 
     fn push(&mut self, operation: Operation, is_scalar: bool, operands: Operands) {
         let signature = operation.signature;
-        self.steps.push(match operation.body {
-            Body::MultiplyAdd => Step::MultiplyAdd(operands),
+        let Operands { result, sources: [a, b, c, _], mask, .. } = operands;
+        let step = match operation.body {
+            Body::MultiplyAdd => match self.steps.last_mut() {
+                Some(Step::MultiplyAdds(run, shared)) if *shared == mask => {
+                    return run.push([result, a, b, c]);
+                }
+                _ => Step::MultiplyAdds(vec![[result, a, b, c]], mask),
+            },
             Body::Wave(function) => Step::Wave(function, operands),
             Body::Lane(function) if is_scalar || operation.form == Form::Uniform => {
                 let registers = signature.result.registers() as u8;
                 Step::Scalar { function, operands, registers, sets_scc: signature.flag }
             }
             Body::Lane(function) => Step::ByLane(function, Box::new(signature), operands),
-        });
+        };
+        self.steps.push(step);
     }
 
     /// Adds a vector step that has no flag.
