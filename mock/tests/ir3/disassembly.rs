@@ -23,6 +23,12 @@ pub fn assert_agreement(instructions: Vec<u64>) -> Outcome {
     Ok(())
 }
 
+/// Checks every instruction of every kernel in a container.
+pub fn assert_container_agrees(container: &[u8]) -> Outcome {
+    let shaders = hcq_kgsl::shader::read(container).unwrap();
+    assert_agreement(shaders.iter().flat_map(|shader| words(&shader.code)).collect())
+}
+
 fn assert_same(cases: impl Iterator<Item = (u64, String)>, respell: fn(&str) -> String) {
     let differences = cases.filter_map(|(word, theirs)| {
         let ours = Instruction::decode(word).map_or("unknown".to_owned(), |ours| ours.to_string());

@@ -42,6 +42,7 @@ fn main() -> ExitCode {
         programs::images_convert_and_have_a_zero_border,
         programs::arguments_are_found_where_mesa_moved_them,
         rebuild::the_test_kernels_are_what_their_source_compiles_to,
+        rebuild::the_copy_kernel_is_what_its_source_compiles_to,
         recorded::all_twenty_give_their_expected_results,
     ])
 }

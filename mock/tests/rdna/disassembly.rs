@@ -30,6 +30,9 @@ pub fn objdump(object: &[u8]) -> Outcome<Vec<(String, Vec<u32>)>> {
 fn tokens(text: &str) -> Vec<String> {
     let is_policy =
         |word: &str| ["glc", "slc", "dlc", "th:", "scope:"].iter().any(|start| word.starts_with(start));
+    // LLVM shows this field for some matrix products and not for others. It means nothing in any.
+    let is_idle = |word: &&str| text.starts_with("v_wmma") && word.starts_with("op_sel_hi:");
+    let text = Vec::from_iter(text.split(' ').filter(|word| !is_idle(word))).join(" ");
     let text = text.replace(" offset:0x0", "").replace("null", "0");
     let token = |word: &str| {
         let word = ["_dpp", "_e32", "_e64"].iter().fold(word, |word, suffix| word.trim_end_matches(suffix));
