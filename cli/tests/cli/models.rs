@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use hcq::Recording;
+use hcq_model::{Mesa, Options};
 use hcq_test_support::{Outcome, Trial, model, program, trial};
 
 use crate::shell::{Shell, webgpu};
@@ -34,6 +36,8 @@ fn matches(name: &str, device: &str, option: &str) -> Outcome {
     ));
     shell.succeeds(&format!("compile m.onnx --target {target} {option} -o m.hcq"));
     shell.succeeds(&format!("run m.hcq --device {device} --inputs m.inputs.npz --outputs saved.npz"));
+    let mesa = Mesa { helper: vec![env!("CARGO_BIN_EXE_hcq").into()], ..Options::from_env().mesa };
+    hcq_test_decoders::assert_agreement(&Recording::load(shell.path("m.hcq")).unwrap(), &mesa)?;
     let limit = if option.is_empty() { 1e-4 } else { 5e-3 };
     shell.python(&format!(
         r#"

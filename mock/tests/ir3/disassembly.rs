@@ -1,8 +1,7 @@
 //! The decoder against Mesa's disassembler.
 
-use std::collections::BTreeSet;
-
 use hcq_mock::ir3::Instruction;
+use hcq_test_decoders::ir3::{assert_agreement, assert_same};
 use hcq_test_support::{Outcome, rows};
 use serde::Deserialize;
 
@@ -10,40 +9,11 @@ use crate::machine::words;
 use crate::mesa::mesa;
 use crate::recorded;
 
-/// Checks that each word is decoded, and prints as Mesa prints it.
-pub fn assert_agreement(instructions: Vec<u64>) -> Outcome {
-    let distinct = Vec::from_iter(BTreeSet::from_iter(instructions));
-    let theirs = mesa()?.disassemble(&distinct).unwrap();
-    // It remarks on bits that mean nothing, and does not mark half registers in shared and private transfers.
-    assert_same(distinct.into_iter().zip(theirs), |text| {
-        let text = text.split("\t; dontcare").next().unwrap();
-        let local = ["ldl.", "stl.", "stp."].iter().any(|name| text.contains(name));
-        if local { text.replace(" hr", " r") } else { text.to_owned() }
-    });
-    Ok(())
-}
-
-/// Checks every instruction of every kernel in a container.
-pub fn assert_container_agrees(container: &[u8]) -> Outcome {
-    let shaders = hcq_kgsl::shader::read(container).unwrap();
-    assert_agreement(shaders.iter().flat_map(|shader| words(&shader.code)).collect())
-}
-
-fn assert_same(cases: impl Iterator<Item = (u64, String)>, respell: fn(&str) -> String) {
-    let differences = cases.filter_map(|(word, theirs)| {
-        let ours = Instruction::decode(word).map_or("unknown".to_owned(), |ours| ours.to_string());
-        (respell(&ours) != respell(&theirs))
-            .then(|| format!("{word:016x}: `{ours}`, but Mesa has `{theirs}`"))
-    });
-    let differences: Vec<_> = differences.collect();
-    assert!(differences.is_empty(), "{} differ:\n{}", differences.len(), differences.join("\n"));
-}
-
 pub fn recorded_kernels_read_as_mesa_reads_them() -> Outcome {
     let kernels = recorded::kernels()?;
-    assert_agreement(
-        kernels.iter().flat_map(|kernel| words(&hex::decode(&kernel.binary_hex).unwrap())).collect(),
-    )
+    let instructions = kernels.iter().flat_map(|kernel| words(&hex::decode(&kernel.binary_hex).unwrap()));
+    assert_agreement(&mesa()?, instructions);
+    Ok(())
 }
 
 #[derive(Deserialize)]
@@ -79,5 +49,6 @@ pub fn accepted_neighbours_of_known_words_read_the_same() -> Outcome {
     let neighbours = known.flat_map(|word| (0..64).map(move |bit| word ^ 1 << bit));
     let accepted: Vec<_> = neighbours.filter(|&word| Instruction::decode(word).is_some()).collect();
     assert!(accepted.len() > 2000, "{}", accepted.len());
-    assert_agreement(accepted)
+    assert_agreement(&mesa()?, accepted);
+    Ok(())
 }

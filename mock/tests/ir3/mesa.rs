@@ -10,7 +10,6 @@ use hcq_model::Mesa;
 use hcq_test_support::{Outcome, Skip};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-use crate::disassembly;
 use crate::machine::{Machine, words};
 
 pub fn mesa() -> Outcome<Mesa> {
@@ -27,7 +26,7 @@ pub fn mesa() -> Outcome<Mesa> {
 pub fn compile(source: &str) -> Outcome<Shader> {
     let containers = mesa()?.compile([source.to_owned()]).unwrap_or_else(|error| panic!("{error}"));
     let shader = shader::read(&containers[0]).unwrap().remove(0);
-    disassembly::assert_agreement(words(&shader.code))?;
+    hcq_test_decoders::ir3::assert_agreement(&mesa()?, words(&shader.code));
     Ok(shader)
 }
 

@@ -3,9 +3,9 @@
 use std::path::Path;
 use std::{env, fs};
 
+use hcq_test_decoders::ir3::{assert_agreement, instructions};
 use hcq_test_support::Outcome;
 
-use crate::disassembly::assert_container_agrees;
 use crate::mesa::mesa;
 
 pub fn the_test_kernels_are_what_their_source_compiles_to() -> Outcome {
@@ -23,5 +23,6 @@ fn rebuild(source: &str, binary: &str) -> Outcome {
         fs::write(root.join(binary), &built).unwrap();
     }
     assert!(fs::read(root.join(binary)).unwrap() == built, "set HCQ_TEST_UPDATE to rebuild {binary}");
-    assert_container_agrees(&built)
+    assert_agreement(&mesa()?, instructions(&built));
+    Ok(())
 }

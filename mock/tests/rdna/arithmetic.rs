@@ -10,10 +10,10 @@ use hcq_amdgpu::Chip;
 use hcq_amdgpu::code::CodeObject;
 use hcq_mock::rdna::Dispatch;
 use hcq_mock::shader::Protection;
-use hcq_test_support::{Outcome, Trial, program, trial};
+use hcq_test_decoders::rdna::{assert_agreement, output_of};
+use hcq_test_support::{Outcome, Trial, program, trial, trials};
 use object::{Object, ObjectSymbol};
 
-use crate::disassembly::{assert_decodes_as_llvm_does, output_of};
 use crate::machine::{CHIPS, Machine, generation};
 
 // As in kernels/prelude.h.
@@ -26,7 +26,18 @@ pub fn trials() -> Vec<Trial> {
     let make = |file| {
         trial(format!("{file}_kernels_decode_as_in_llvm_and_compute_as_the_host"), move || compare(file))
     };
-    ["integer", "float", "cooperative"].map(make).into()
+    ["integer", "float", "cooperative"]
+        .map(make)
+        .into_iter()
+        .chain(trials![the_test_kernels_decode_as_in_llvm])
+        .collect()
+}
+
+fn the_test_kernels_decode_as_in_llvm() -> Outcome {
+    [Chip::Gfx1100, Chip::Gfx1200, Chip::Gfx1201].into_iter().try_for_each(|chip| {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../tests/kernels/{chip}.o"));
+        assert_agreement(generation(chip), &[&fs::read(path).unwrap()])
+    })
 }
 
 fn clang(file: &str) -> Outcome<Command> {
@@ -46,7 +57,7 @@ fn compare(file: &str) -> Outcome {
         let target =
             ["--target=amdgcn-amd-amdhsa", &format!("-mcpu={chip}"), "-nogpulib", "-O2", "-c", "-o", "-"];
         let bytes = output_of(clang(file)?.args(target));
-        assert_decodes_as_llvm_does(generation(chip), &bytes)?;
+        assert_agreement(generation(chip), &[&bytes])?;
         names = kernel_names(&bytes);
         objects.push((chip, CodeObject::parse(&bytes, chip).unwrap()));
     }

@@ -8,9 +8,9 @@ use std::fs;
 use fastrand::Rng;
 use hcq_amdgpu::Chip;
 use hcq_mock::rdna::{Dispatch, Instruction};
+use hcq_test_decoders::rdna::{disagreement, objdump, output_of};
 use hcq_test_support::{Outcome, Trial, program, trial};
 
-use crate::disassembly::{disagreement, objdump, output_of};
 use crate::machine::{CHIPS, Machine, generation};
 
 const END: u32 = 0xbfb0_0000;
@@ -87,7 +87,7 @@ fn every_opcode(chip: Chip) -> Outcome {
     let mut unconfirmed: BTreeSet<&str> = samples.iter().map(|words| decode(words).mnemonic()).collect();
     let opcodes = unconfirmed.len();
     let mut differences = Vec::new();
-    for (text, words) in objdump(&assemble(chip, &source)?)? {
+    for (text, words) in objdump(&[&assemble(chip, &source)?])? {
         // LLVM refuses some samples, and names the target of a branch that lands on another.
         if samples.contains(&words)
             && ![".long", "/*", "sample"]

@@ -1,7 +1,6 @@
 //! Checks the RDNA emulator against LLVM's tools, and against the host's processor.
 
 mod arithmetic;
-mod disassembly;
 mod encodings;
 mod faults;
 mod machine;

@@ -1,4 +1,4 @@
-//! Compares the decoder with `llvm-objdump`.
+//! Compares the Radeons' decoder with `llvm-objdump`.
 
 use std::process::Command;
 use std::{fs, iter};
@@ -13,11 +13,15 @@ pub fn output_of(command: &mut Command) -> Vec<u8> {
     output.stdout
 }
 
-/// LLVM's text and the words of each instruction of a code object.
-pub fn objdump(object: &[u8]) -> Outcome<Vec<(String, Vec<u32>)>> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, object).unwrap();
-    let listing = output_of(program("llvm-objdump-19")?.args(["-d", "-z"]).arg(file.path()));
+/// LLVM's text and the words of each instruction of some code objects.
+pub fn objdump(objects: &[&[u8]]) -> Outcome<Vec<(String, Vec<u32>)>> {
+    let (folder, mut command) = (tempfile::tempdir().unwrap(), program("llvm-objdump-19")?);
+    for (number, object) in objects.iter().enumerate() {
+        let file = folder.path().join(number.to_string());
+        fs::write(&file, object).unwrap();
+        command.arg(file);
+    }
+    let listing = output_of(command.args(["-d", "-z"]));
     let instruction = |line: &str| {
         let (text, comment) = line.split_once("//")?;
         let words = comment.split_whitespace().skip(1).map_while(|word| u32::from_str_radix(word, 16).ok());
@@ -50,11 +54,10 @@ pub fn disagreement(ours: &Instruction, text: &str, words: &[u32]) -> Option<Str
         .then(|| format!("{words:08x?}\n  LLVM: {text}\n  ours: {ours}"))
 }
 
-/// Checks every instruction of a code object, and gives their number.
-pub fn assert_decodes_as_llvm_does(generation: Generation, object: &[u8]) -> Outcome<usize> {
-    let mut listing = objdump(object)?;
-    let count = listing.len();
-    assert_ne!(count, 0);
+/// Checks every instruction of some code objects.
+pub fn assert_agreement(generation: Generation, objects: &[&[u8]]) -> Outcome {
+    let mut listing = objdump(objects)?;
+    assert!(!listing.is_empty());
     listing.sort();
     listing.dedup();
     let check = |(text, words): &(String, Vec<u32>)| match Instruction::decode(
@@ -66,5 +69,5 @@ pub fn assert_decodes_as_llvm_does(generation: Generation, object: &[u8]) -> Out
     };
     let differences: Vec<String> = listing.iter().filter_map(check).collect();
     assert!(differences.is_empty(), "{} instructions differ:\n{}", differences.len(), differences.join("\n"));
-    Ok(count)
+    Ok(())
 }
