@@ -1,11 +1,13 @@
 """Usage: write_cases.py FOLDER. Writes the test cases for the models there, and all others, to FOLDER/cases."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
 
 import benchmark_models
 import onnx
+import random_graphs
 import trained_models
 
 models = Path(sys.argv[1])
@@ -15,3 +17,4 @@ cases.mkdir()
 (cases / "node").symlink_to(Path(onnx.__file__).parent / "backend/test/data/node")
 benchmark_models.write(models, cases / "benchmark")
 trained_models.write(models / "downloads", cases / "trained")
+random_graphs.write(cases / "random", 2000 if "HCQ_TEST_EXHAUSTIVE" in os.environ else 120)

@@ -27,6 +27,8 @@ use crate::onnx::{self, Onnx, proto};
 use crate::{Array, Error, Options, Result};
 
 const OPSETS: RangeInclusive<i64> = 7..=24;
+/// Operators that mean the same in every opset.
+const TIMELESS: [&str; 2] = ["Identity", "Not"];
 /// The most nodes of the tensor graph, where a formula or an unrolled step is many.
 const MAX_STEPS: usize = 4_000_000;
 /// An input with more elements is data, and is never fixed to decide a shape.
@@ -95,7 +97,8 @@ pub fn lower<'m>(onnx: &'m Onnx, options: &Options) -> Result<Program<'m>> {
     if !operators.is_empty() {
         return Err(Error::Unsupported(operators));
     }
-    if !OPSETS.contains(&onnx.opset) {
+    let timeless = onnx.graph.node.iter().all(|node| TIMELESS.contains(&node.op_type.as_str()));
+    if !OPSETS.contains(&onnx.opset) && !timeless {
         let (opset, first, last) = (onnx.opset, OPSETS.start(), OPSETS.end());
         return Err(Error::Invalid(format!("the model has opset {opset}, but only {first} to {last} are supported")));
     }
