@@ -43,14 +43,28 @@ impl Data {
         (0..self.len()).map(|index| self.get(index))
     }
 
-    /// The same floats in half precision, unless one is too large for that.
+    /// The elements, if they are floats of full precision. Most weights are, and so skip [`Scalar`].
+    fn singles(&self) -> Option<&[[u8; 4]]> {
+        (self.dtype == DType::F32).then(|| self.bytes.as_chunks().0)
+    }
+
+    /// The products of two lists of such floats.
+    pub fn multiply(&self, other: &Self) -> Option<Self> {
+        let pairs = self.singles()?.iter().zip(other.singles()?);
+        let products = pairs.map(|(a, b)| (f32::from_le_bytes(*a) * f32::from_le_bytes(*b)).to_le_bytes());
+        Some(Self { dtype: DType::F32, bytes: Vec::from_iter(products).into_flattened().into() })
+    }
+
+    /// Such floats in half precision, unless one is too large for that.
     pub fn to_half(&self) -> Option<Self> {
-        let mut bytes = Vec::with_capacity(self.len() * 2);
-        for value in self.iter().map(Scalar::float) {
-            let half = f16::from_f32(value);
-            (half.is_finite() == value.is_finite()).then(|| bytes.extend(half.to_le_bytes()))?;
-        }
-        Some(Self { dtype: DType::F16, bytes: bytes.into() })
+        let (singles, mut fit) = (self.singles()?, true);
+        let halves = Vec::from_iter(singles.iter().map(|&bytes| {
+            let value = f32::from_le_bytes(bytes);
+            let half = f16::from_f32_const(value);
+            fit &= half.is_finite() == value.is_finite();
+            half.to_le_bytes()
+        }));
+        fit.then(|| Self { dtype: DType::F16, bytes: halves.into_flattened().into() })
     }
 
     /// The elements of a view, which has `shape`, of this data, which has the shape `source`.

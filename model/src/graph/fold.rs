@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::iter;
 
-use super::{Data, Form, Id, Node, Scalar, View, count, strides};
+use super::{Data, Form, Id, Node, Op, Scalar, View, count, strides};
 
 /// A result this small is always worth folding. A larger one is, if no larger than the data it came from.
 const SMALL: usize = 1 << 16;
@@ -84,7 +84,8 @@ pub fn evaluate(nodes: &[Node], node: &Node) -> Data {
         Form::Map(op) => {
             let get = |number: usize, index| operands.get(number).map_or(Scalar::Int(0), |data| data.get(index));
             let apply = |index| op.apply(node.dtype, [get(0, index), get(1, index), get(2, index)]);
-            Data::collect(node.dtype, (0..elements).map(apply))
+            let product = if *op == Op::Mul { operands[0].multiply(&operands[1]) } else { None };
+            product.unwrap_or_else(|| Data::collect(node.dtype, (0..elements).map(apply)))
         }
         Form::Concat(axis) => {
             let run = |block: usize, number: usize| {

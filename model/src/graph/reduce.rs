@@ -6,6 +6,8 @@ use super::{Coordinate, Form, Op, Reduction, Tensor, Tiling, broadcast_shape, co
 
 /// A reduction of more elements than this is done in stages, since one workgroup does each result.
 const LONG: usize = 1 << 15;
+/// So is a product, which then goes without tiles, past this depth.
+const DEEP: usize = 1 << 20;
 const STAGE: usize = 256;
 
 impl Tensor<'_> {
@@ -47,8 +49,10 @@ impl Tensor<'_> {
     /// The sum of products over all but the first `kept` axes of two tensors of one shape. Loads are widest
     /// along the last axis.
     pub fn contract(self, other: Self, kept: usize, tiling: Tiling) -> Self {
-        let summed = Vec::from_iter(kept..self.rank());
-        (self * other).reduction(Op::Add, &summed, Some(tiling)).reshape_axes(kept..self.rank(), &[])
+        let (terms, summed) = (self * other, Vec::from_iter(kept..self.rank()));
+        let deep = count(&self.shape()[kept..]) > DEEP;
+        let sums = if deep { terms.sum(&summed) } else { terms.reduction(Op::Add, &summed, Some(tiling)) };
+        sums.reshape_axes(kept..self.rank(), &[])
     }
 
     /// The matrix product over the last two axes of tensors that have at least two.

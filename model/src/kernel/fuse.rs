@@ -14,6 +14,8 @@ use crate::graph::{Form, Id, Node, Op, View};
 const MAX_READS: usize = 7;
 /// Chains are cut at this length, to bound the size of a kernel and the depth of recursion.
 const MAX_DEPTH: usize = 80;
+/// A kernel computes every part of a concatenation for each result, and then picks one.
+const MAX_PARTS: usize = 16;
 /// One workgroup does a whole row.
 const MAX_ROW: usize = 1 << 14;
 const MAX_REDUCTIONS: usize = 4;
@@ -118,7 +120,7 @@ impl Schedule {
             }
             (_, Use::Many) => Use::Many,
             (Form::View(view), Use::InStep { kernel, views, per_row: false }) => {
-                if view.inverse(&source.shape, &node.shape).is_some() {
+                if views.len() < MAX_DEPTH && view.inverse(&source.shape, &node.shape).is_some() {
                     return Use::InStep { kernel: *kernel, views: [views, &[id][..]].concat(), per_row: false };
                 }
                 let fused = self.kernels.get_mut(kernel).expect("a kernel precedes what it takes in");
@@ -157,7 +159,8 @@ impl Schedule {
             // The factors of a product are far larger than anything in memory, so a cut waits for its sum.
             let modest = own.reads.iter().any(|&read| node.count() <= nodes[read].count());
             let stored = self.kernels.contains_key(&id);
-            let cut = !stored && own.depth > if modest { MAX_DEPTH } else { 2 * MAX_DEPTH };
+            let deep = own.depth > if modest { MAX_DEPTH } else { 2 * MAX_DEPTH };
+            let cut = !stored && (deep || own.parts > MAX_PARTS);
             cuts.extend(cut.then_some(id));
             let in_memory = stored || cut || matches!(node.form, Form::Input | Form::Data(_));
             needs[id] = if in_memory { Needs::stored(id) } else { own };
@@ -171,17 +174,21 @@ impl Schedule {
 struct Needs {
     reads: BTreeSet<Id>,
     depth: usize,
+    parts: usize,
 }
 
 impl Needs {
     fn stored(id: Id) -> Self {
-        Self { reads: [id].into(), depth: 0 }
+        Self { reads: [id].into(), depth: 0, parts: 1 }
     }
 
     fn of(node: &Node, needs: &[Needs]) -> Self {
         let operands = || node.operands.iter().map(|&operand| &needs[operand]);
         let reads = operands().flat_map(|operand| operand.reads.iter().copied()).collect();
-        Self { reads, depth: operands().map(|operand| operand.depth + 1).max().unwrap_or(0) }
+        let depth = operands().map(|operand| operand.depth + 1).max().unwrap_or(0);
+        let parts = operands().map(|operand| operand.parts);
+        let parts = if let Form::Concat(_) = node.form { parts.sum() } else { parts.max().unwrap_or(1) };
+        Self { reads, depth, parts }
     }
 }
 

@@ -76,7 +76,6 @@ impl Storage {
         let allowed = (lowered || node.dtype == DType::F16) && node.count() >= WORTH_HALVING;
         if let Form::Data(data) = &mut node.form
             && allowed
-            && data.dtype == DType::F32
             && let Some(half) = data.to_half()
         {
             *data = half;
