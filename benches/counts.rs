@@ -28,7 +28,8 @@ fn steady_work(device: &Device) -> Result<Value> {
     let add = device.program(&kernels::add(device.target()))?;
     let [a, b, c] = [(); 3].map(|()| device.buffer_with(&[0; 4 * WORDS_PER_GROUP]));
     let arguments = [&a?, &b?, &c?];
-    let launch = || device.queue().exec(&add, [1, 1, 1], arguments).submit().and_then(|()| device.synchronize());
+    let launch =
+        || device.queue().exec(&add, [1, 1, 1], arguments).submit().and_then(|()| device.synchronize());
 
     let tally = tally::tally(device.target(), 100);
     let mut replay = Replay::new(device, &tally)?;
@@ -58,7 +59,8 @@ fn main() -> Result<()> {
     (radeon["cold boot"], radeon["warm boot"]) = (cold.into(), warm.into());
 
     let mut adreno = steady_work(&Device::open("mock:a630")?)?;
-    adreno["MiB taken at open"] = (1..100).find(|size| Device::open(&format!("mock:a630,memory={size}")).is_ok()).into();
+    adreno["MiB taken at open"] =
+        (1..100).find(|size| Device::open(&format!("mock:a630,memory={size}")).is_ok()).into();
     println!("{}", json!({ "gfx1200": radeon, "a630": adreno }));
     Ok(())
 }

@@ -60,7 +60,9 @@ impl Array {
         match (self.ty == *ty, self.bytes.len()) {
             (false, _) => Err(Error::Invalid(format!("{role} {name:?} is {ty}, not {}", self.ty))),
             (_, size) if size == ty.size() => Ok(()),
-            (_, size) => Err(Error::Invalid(format!("{role} {name:?} is {ty}, of {} bytes, not {size}", ty.size()))),
+            (_, size) => {
+                Err(Error::Invalid(format!("{role} {name:?} is {ty}, of {} bytes, not {size}", ty.size())))
+            }
         }
     }
 }

@@ -48,7 +48,12 @@ pub fn recording(path: impl AsRef<Path>, target: Target, options: &Options) -> R
 }
 
 /// Refuses options that come too late for a compiled model.
-fn check_compiled(path: &Path, recording: &Recording, target: Target, options: &Options) -> Result<(), String> {
+fn check_compiled(
+    path: &Path,
+    recording: &Recording,
+    target: Target,
+    options: &Options,
+) -> Result<(), String> {
     let (path, own) = (path.display(), recording.targets()[0]);
     if own != target {
         return Err(format!("{path} was compiled for {own}, not for {target}"));
@@ -70,7 +75,8 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
     let compiler = Compiler::find(target, options)?;
     options.report("reading", 1, 1);
     let results = program.states.iter().flat_map(|state| [state.next, state.update]);
-    let schedule = Schedule::new(&program.nodes, program.outputs.iter().map(|output| output.1).chain(results));
+    let schedule =
+        Schedule::new(&program.nodes, program.outputs.iter().map(|output| output.1).chain(results));
     let storage = storage(&mut program, &schedule, options.fp16)?;
 
     let (mut numbers, mut launches) = (HashMap::new(), Vec::new());
@@ -81,12 +87,18 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
             let launch = generate(&program.nodes, &storage, root, fused, compiler.threads());
             let next = numbers.len();
             let number = *numbers.entry(launch.kernel).or_insert(next);
-            launches.push((fused.reductions.last().copied().unwrap_or(root), number, launch.groups, launch.arguments));
+            launches.push((
+                fused.reductions.last().copied().unwrap_or(root),
+                number,
+                launch.groups,
+                launch.arguments,
+            ));
         }
     }
     let mut kernels: Vec<_> = numbers.into_iter().collect();
     kernels.sort_by_key(|(_, number)| *number);
-    let kernels = compiler.compile(&Vec::from_iter(kernels.into_iter().map(|(kernel, _)| kernel)), options)?;
+    let kernels =
+        compiler.compile(&Vec::from_iter(kernels.into_iter().map(|(kernel, _)| kernel)), options)?;
 
     let mut builder = RecordingBuilder::new(target);
     let mut spans = ports(&mut builder, &program);
@@ -95,7 +107,9 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
             let node = &program.nodes[id];
             *spans.entry((id, layout)).or_insert_with(|| match (&node.form, storage[id]) {
                 (Form::Data(data), _) => builder.constant(layout.arrange(data, &node.shape)),
-                (_, storage) => builder.scratch((node.count() * storage.expect("it is stored").0.size()) as u64),
+                (_, storage) => {
+                    builder.scratch((node.count() * storage.expect("it is stored").0.size()) as u64)
+                }
             })
         };
         let arguments: Vec<_> = arguments.into_iter().map(span).collect();
@@ -125,7 +139,10 @@ fn storage(program: &mut Program, schedule: &Schedule, fp16: bool) -> Result<Vec
             storage[id] = Some(Storage::internal(node));
         }
         if let (Some(_), Some(origin), true) = (storage[id], node.origin, node.count() > MAX_ELEMENTS) {
-            let problem = format!("a step of it has the shape {:?}, past the limit of {MAX_ELEMENTS} elements", node.shape);
+            let problem = format!(
+                "a step of it has the shape {:?}, past the limit of {MAX_ELEMENTS} elements",
+                node.shape
+            );
             return Err(program.origins[origin].error(problem));
         }
     }

@@ -101,11 +101,14 @@ impl Model {
 
     fn set(&mut self, name: &str, bytes: &[u8], check: impl FnOnce(&str, &Port) -> Result<()>) -> Result<()> {
         match self.find("input", self.inputs(), name, name)? {
-            Place::State(port) => check("state", port).and_then(|()| Ok(self.replay.set_state(name, bytes)?)),
+            Place::State(port) => {
+                check("state", port).and_then(|()| Ok(self.replay.set_state(name, bytes)?))
+            }
             Place::Port(port) => {
                 check("input", port)?;
                 if let Some(fixed) = self.fixed.get(name).filter(|fixed| fixed.bytes != bytes) {
-                    let problem = format!("decides a shape, and was fixed at {:?} when compiling", fixed.to_f32());
+                    let problem =
+                        format!("decides a shape, and was fixed at {:?} when compiling", fixed.to_f32());
                     return Err(Error::Invalid(format!("input {name:?} {problem}")));
                 }
                 Ok(self.replay.set_input(name, bytes)?)
@@ -134,7 +137,11 @@ impl Model {
         let (Place::Port(port) | Place::State(port)) = place;
         check_element::<T>("output", port)?;
         if elements.len() != port.ty.elements() {
-            return Err(Error::Invalid(format!("output {name:?} is {}, not {} elements", port.ty, elements.len())));
+            return Err(Error::Invalid(format!(
+                "output {name:?} is {}, not {} elements",
+                port.ty,
+                elements.len()
+            )));
         }
         match place {
             Place::Port(_) => self.replay.read_output(name, elements.as_mut_bytes())?,
@@ -169,7 +176,10 @@ impl Model {
     pub fn slice(&self, name: &str) -> Result<Vec<f32>> {
         let slices = self.slices()?;
         let (Some(range), Some(output)) = (slices.get(name), self.outputs().first()) else {
-            return Err(Error::Invalid(format!("there is no output slice {name:?}; the slices are {:?}", slices.keys())));
+            return Err(Error::Invalid(format!(
+                "there is no output slice {name:?}; the slices are {:?}",
+                slices.keys()
+            )));
         };
         Ok(self.array(&output.name)?.to_f32()[range.clone()].to_vec())
     }
@@ -185,15 +195,18 @@ impl Model {
     }
 
     fn result(&self, name: &str) -> Result<Place<'_>> {
-        let next = name.strip_prefix(NEXT).filter(|state| self.states().iter().any(|port| port.name == *state));
+        let next =
+            name.strip_prefix(NEXT).filter(|state| self.states().iter().any(|port| port.name == *state));
         self.find("output", self.outputs(), name, next.unwrap_or(name))
     }
 
     fn find<'m>(&'m self, role: &str, ports: &'m [Port], name: &str, state: &str) -> Result<Place<'m>> {
         let port = ports.iter().find(|port| port.name == name).map(Place::Port);
-        port.or_else(|| self.states().iter().find(|port| port.name == state).map(Place::State)).ok_or_else(|| {
-            let names: Vec<_> = ports.iter().chain(self.states()).map(|port| &port.name).collect();
-            Error::Invalid(format!("there is no {role} {name:?}; the {role}s are {names:?}"))
-        })
+        port.or_else(|| self.states().iter().find(|port| port.name == state).map(Place::State)).ok_or_else(
+            || {
+                let names: Vec<_> = ports.iter().chain(self.states()).map(|port| &port.name).collect();
+                Error::Invalid(format!("there is no {role} {name:?}; the {role}s are {names:?}"))
+            },
+        )
     }
 }

@@ -45,7 +45,17 @@ pub struct Progress {
 impl Default for Options {
     fn default() -> Self {
         let (shapes, examples, mesa, watch) = Default::default();
-        Self { shapes, examples, fp16: false, clang: None, mesa, cache: None, cache_size: 256 << 20, watch, progress: None }
+        Self {
+            shapes,
+            examples,
+            fp16: false,
+            clang: None,
+            mesa,
+            cache: None,
+            cache_size: 256 << 20,
+            watch,
+            progress: None,
+        }
     }
 }
 

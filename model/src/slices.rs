@@ -13,13 +13,24 @@ const KEY: &str = "output_slices";
 const MAX_BYTES: usize = 1 << 20;
 
 /// The ranges that a model's `output_slices` metadata names, in an output of `length` elements.
-pub fn output_slices(metadata: &BTreeMap<String, String>, length: usize) -> Result<BTreeMap<String, Range<usize>>> {
+pub fn output_slices(
+    metadata: &BTreeMap<String, String>,
+    length: usize,
+) -> Result<BTreeMap<String, Range<usize>>> {
     let Some(text) = metadata.get(KEY) else { return Ok(BTreeMap::new()) };
     let text: String = text.split_whitespace().collect();
-    let pickle = base64::prelude::BASE64_STANDARD.decode(text).ok().filter(|pickle| pickle.len() <= MAX_BYTES);
+    let pickle =
+        base64::prelude::BASE64_STANDARD.decode(text).ok().filter(|pickle| pickle.len() <= MAX_BYTES);
     let slices = pickle.and_then(|pickle| Unpickler { rest: &pickle, ..Unpickler::default() }.run());
-    let slices = slices.ok_or_else(|| Error::Invalid(format!("the metadata {KEY} is no pickled dictionary of slices")))?;
-    let resolve = |bound: i64| if bound < 0 { length.saturating_sub(bound.unsigned_abs() as usize) } else { length.min(bound as usize) };
+    let slices = slices
+        .ok_or_else(|| Error::Invalid(format!("the metadata {KEY} is no pickled dictionary of slices")))?;
+    let resolve = |bound: i64| {
+        if bound < 0 {
+            length.saturating_sub(bound.unsigned_abs() as usize)
+        } else {
+            length.min(bound as usize)
+        }
+    };
     let range = |[start, end]: Bounds| {
         let start = start.map_or(0, resolve);
         start..end.map_or(length, resolve).max(start)
@@ -55,7 +66,9 @@ impl<'a> Unpickler<'a> {
             let item = match self.unsigned(1)? as u8 {
                 b'.' => {
                     let done = matches!(self.stack[..], [Item::Dictionary]);
-                    return done.then(|| self.slices.into_iter().map(|(name, bounds)| (name.into(), bounds)).collect());
+                    return done.then(|| {
+                        self.slices.into_iter().map(|(name, bounds)| (name.into(), bounds)).collect()
+                    });
                 }
                 b'(' => Item::Mark,
                 b'}' => Item::Dictionary,
@@ -70,7 +83,9 @@ impl<'a> Unpickler<'a> {
                 b'c' => slice_type([self.line()?, self.line()?])?,
                 0x93 => slice_type(self.pop()?)?,
                 0x87 => match self.pop()? {
-                    [Item::Number(start), Item::Number(end), Item::Number(None | Some(1))] => Item::Arguments([start, end]),
+                    [Item::Number(start), Item::Number(end), Item::Number(None | Some(1))] => {
+                        Item::Arguments([start, end])
+                    }
                     _ => return None,
                 },
                 b'R' => match self.pop()? {

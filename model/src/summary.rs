@@ -81,8 +81,12 @@ impl Declared {
 pub fn inspect(path: impl AsRef<Path>) -> Result<Summary> {
     let onnx = Onnx::read(path.as_ref())?;
     let mut operators = BTreeMap::new();
-    onnx::all_nodes(&onnx.graph).into_iter().for_each(|node| *operators.entry(node.operator()).or_default() += 1);
-    let elements = |weight: &proto::Tensor| onnx::shape(&weight.dims).map_or(0, |shape| crate::graph::count(&shape) as u64);
+    onnx::all_nodes(&onnx.graph)
+        .into_iter()
+        .for_each(|node| *operators.entry(node.operator()).or_default() += 1);
+    let elements = |weight: &proto::Tensor| {
+        onnx::shape(&weight.dims).map_or(0, |shape| crate::graph::count(&shape) as u64)
+    };
     Ok(Summary {
         opset: onnx.opset,
         inputs: onnx.inputs().into_iter().map(Declared::new).collect(),
@@ -102,7 +106,8 @@ impl fmt::Display for Declared {
             Dimension::Open(name) if name.is_empty() => "?".into(),
             Dimension::Open(name) => name.escape_debug().to_string(),
         };
-        let lengths = self.shape.as_ref().map_or(vec!["...".into()], |shape| shape.iter().map(length).collect());
+        let lengths =
+            self.shape.as_ref().map_or(vec!["...".into()], |shape| shape.iter().map(length).collect());
         write!(f, "{:?} {}[{}]", self.name, self.type_name, lengths.join(", "))
     }
 }
@@ -110,13 +115,19 @@ impl fmt::Display for Declared {
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let nodes: usize = self.operators.values().sum();
-        writeln!(f, "ONNX opset {} from {:?}: {nodes} nodes, {} weights", self.opset, self.producer, self.weights)?;
+        writeln!(
+            f,
+            "ONNX opset {} from {:?}: {nodes} nodes, {} weights",
+            self.opset, self.producer, self.weights
+        )?;
         self.inputs.iter().try_for_each(|input| writeln!(f, "input     {input}"))?;
         self.outputs.iter().try_for_each(|output| writeln!(f, "output    {output}"))?;
         for (operator, count) in &self.operators {
             let remark = if self.unsupported.contains_key(operator) { " (not supported)" } else { "" };
             writeln!(f, "operator  {} x {count}{remark}", operator.escape_debug())?;
         }
-        self.metadata.iter().try_for_each(|(key, value)| writeln!(f, "metadata  {key:?}, {} bytes", value.len()))
+        self.metadata
+            .iter()
+            .try_for_each(|(key, value)| writeln!(f, "metadata  {key:?}, {} bytes", value.len()))
     }
 }

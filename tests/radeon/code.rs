@@ -16,13 +16,15 @@ const PRELUDE: &str = "#define KERNEL kernel __attribute__((reqd_work_group_size
 /// Compiles `source`, whose kernel `entry` takes a buffer to write and a scalar.
 fn compile(target: Target, linked: bool, source: &str) -> Outcome<Kernel> {
     let mut clang = program("clang-19")?;
-    clang.args("-x cl -cl-std=CL2.0 -cl-no-stdinc --target=amdgcn-amd-amdhsa -nogpulib -O2 - -o -".split(' '));
+    clang
+        .args("-x cl -cl-std=CL2.0 -cl-no-stdinc --target=amdgcn-amd-amdhsa -nogpulib -O2 - -o -".split(' '));
     if linked {
         program("ld.lld-19")?;
     } else {
         clang.arg("-c");
     }
-    let mut child = clang.arg(format!("-mcpu={target}")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut child =
+        clang.arg(format!("-mcpu={target}")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     child.stdin.take().unwrap().write_all(format!("{PRELUDE}{source}").as_bytes()).unwrap();
     let output = child.wait_with_output().unwrap();
     assert!(output.status.success());
@@ -92,8 +94,12 @@ fn refusal(rig: &Rig, kernel: &Kernel) -> String {
 
 pub fn kernels_that_need_a_runtime_are_refused() -> Outcome {
     let rig = Rig::new("gfx1200");
-    for (value, cause) in [("get_global_id(0)", "get_global_id"), ("__builtin_amdgcn_grid_size_x()", "properties")] {
-        let source = format!("int get_global_id(int); KERNEL entry(global int *result, int n) {{ result[n] = {value}; }}");
+    for (value, cause) in
+        [("get_global_id(0)", "get_global_id"), ("__builtin_amdgcn_grid_size_x()", "properties")]
+    {
+        let source = format!(
+            "int get_global_id(int); KERNEL entry(global int *result, int n) {{ result[n] = {value}; }}"
+        );
         let message = refusal(&rig, &compile(Target::Gfx1200, false, &source)?);
         assert!(message.contains(cause), "{message}");
     }

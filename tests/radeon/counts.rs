@@ -73,7 +73,8 @@ pub fn opening_cold_and_warm() -> Outcome {
 
 pub fn a_launch_and_its_wait() -> Outcome {
     let rig = Rig::new(LATE);
-    let (add, ones, sums) = (rig.program(kernels::add), rig.words(&[1; 64]), [[0; 64]; 2].map(|zeros| rig.words(&zeros)));
+    let (add, ones, sums) =
+        (rig.program(kernels::add), rig.words(&[1; 64]), [[0; 64]; 2].map(|zeros| rig.words(&zeros)));
     assert_eq!(read_words(&ones), [1; 64]);
     let cost = rig.cost(RUNS, |index| {
         let (to, from) = (&sums[1 - index as usize % 2], &sums[index as usize % 2]);
@@ -121,7 +122,9 @@ pub fn a_frame_with_a_short_deadline() -> Outcome {
 pub fn building_a_replay_and_running_it_once() -> Outcome {
     let rig = Rig::new(LATE);
     let cost = rig.cost(1, |_| Frames::new(&rig).run(0).unwrap());
-    assert!(cost.transfers <= 60.0 && cost.stream_bytes <= 2.0 * MOST_STREAM_BYTES && cost.dispatches == 100.0);
+    assert!(
+        cost.transfers <= 60.0 && cost.stream_bytes <= 2.0 * MOST_STREAM_BYTES && cost.dispatches == 100.0
+    );
     rig.finish()
 }
 

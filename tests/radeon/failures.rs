@@ -53,7 +53,8 @@ pub fn a_wait_that_runs_out_loses_nothing() -> Outcome {
 
 pub fn a_page_fault_is_reported_long_before_the_deadline() -> Outcome {
     let rig = Rig::with("gfx1200,tolerate=page-fault", "timeout=600");
-    let (coordinates, result, done) = (rig.program(kernels::coordinates), rig.words(&[0; 16]), Signal::new(0));
+    let (coordinates, result, done) =
+        (rig.program(kernels::coordinates), rig.words(&[0; 16]), Signal::new(0));
     // The second row of the result lies beyond the end of VRAM.
     let arguments = args![&result, u32::MAX - 8, 0u32];
     rig.device.queue().exec(&coordinates, [1, 1, 1], arguments).signal(&done, 1).submit().unwrap();

@@ -54,7 +54,8 @@ pub fn random_copies_agree_with_a_plain_vector() -> Outcome {
         let (mut model, mut queue) = (vec![0; SIZE], rig.device.queue());
         for step in 0..150 {
             let len = (rng.choice(EDGES).unwrap() + rng.usize(..12)).saturating_sub(8).max(1);
-            let [low, high] = [0, SIZE / 2].map(|half| half + (rng.usize(..SIZE / 2 - len) & !rng.usize(..2).wrapping_mul(3)));
+            let [low, high] = [0, SIZE / 2]
+                .map(|half| half + (rng.usize(..SIZE / 2 - len) & !rng.usize(..2).wrapping_mul(3)));
             let (at, other) = if rng.bool() { (low, high) } else { (high, low) };
             let view = |offset| buffer.view(offset as u64, len as u64).unwrap();
             let mut seen = vec![0; len];
@@ -98,8 +99,10 @@ pub fn the_timeline_rolls_over_unnoticed() -> Outcome {
 
 pub fn the_compute_ring_holds_back_a_host_that_never_waits() -> Outcome {
     let rig = Rig::new("gfx1100,late=5");
-    let (accumulate, ones, sum) = (rig.program(kernels::accumulate), rig.words(&[1; 64]), rig.words(&[0; 64]));
-    let (mut queue, mut replay) = (rig.device.queue(), Replay::new(&rig.device, &tally(rig.device.target(), 10)).unwrap());
+    let (accumulate, ones, sum) =
+        (rig.program(kernels::accumulate), rig.words(&[1; 64]), rig.words(&[0; 64]));
+    let (mut queue, mut replay) =
+        (rig.device.queue(), Replay::new(&rig.device, &tally(rig.device.target(), 10)).unwrap());
     for _ in 0..300 {
         queue.exec(&accumulate, [1, 1, 1], [&sum, &ones]).submit().unwrap();
         replay.submit().unwrap();
@@ -113,7 +116,8 @@ pub fn the_copy_ring_is_lapped_by_one_submission() -> Outcome {
     const COPIES: u32 = 70_000;
     let rig = Rig::new("gfx1200,late=6");
     let words: Vec<u32> = (0..COPIES).collect();
-    let (source, target, mut queue) = (rig.words(&words), rig.words(&vec![0; words.len()]), rig.device.copy_queue());
+    let (source, target, mut queue) =
+        (rig.words(&words), rig.words(&vec![0; words.len()]), rig.device.copy_queue());
     for (from, to) in (0..u64::from(COPIES)).zip((0..u64::from(COPIES)).rev()) {
         queue.copy(target.view(4 * to, 4).unwrap(), source.view(4 * from, 4).unwrap());
     }

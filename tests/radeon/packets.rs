@@ -44,7 +44,11 @@ impl Row {
             ("sdma", "signal") => sdma::signal(words, number("signal_addr"), number("value") as u32),
             ("sdma", "timestamp") => sdma::timestamp(words, number("timestamp_addr")),
             ("sdma", "write") => {
-                sdma::write(words, number("addr"), &number("value").to_le_bytes()[..if wide { 8 } else { 4 }]);
+                sdma::write(
+                    words,
+                    number("addr"),
+                    &number("value").to_le_bytes()[..if wide { 8 } else { 4 }],
+                );
             }
             ("sdma", "copy") => sdma::copy(words, number("dst"), number("src"), number("size")),
             other => panic!("no encoder for {other:?}"),
@@ -92,7 +96,8 @@ pub fn equal_tinygrads_word_for_word() -> Outcome {
         for row in rows {
             let (ours, Row { queue, op, inputs, dwords }) = (row.encode(chip), row);
             if ours != dwords {
-                mismatches.push(format!("{chip} {queue} {op} {inputs}:\n  ours   {ours:x?}\n  theirs {dwords:x?}"));
+                mismatches
+                    .push(format!("{chip} {queue} {op} {inputs}:\n  ours   {ours:x?}\n  theirs {dwords:x?}"));
             }
         }
     }

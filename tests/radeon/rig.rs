@@ -42,7 +42,11 @@ impl Rig {
             self.radeon.between_frames().unwrap();
         }
         let (ours, now) = (self.device.counters() - ours, self.radeon.counts());
-        assert_eq!(ours.usb_transfers + ours.usb_polls, now.transfers - theirs.transfers, "a transfer went uncounted");
+        assert_eq!(
+            ours.usb_transfers + ours.usb_polls,
+            now.transfers - theirs.transfers,
+            "a transfer went uncounted"
+        );
         let streamed = |counts: Counts| counts.stream_bytes_out + counts.stream_bytes_in;
         let mean = |total| total as f64 / f64::from(runs);
         let cost = Cost {

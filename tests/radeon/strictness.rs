@@ -57,7 +57,8 @@ pub fn a_frame_keeps_every_safeguard() -> Outcome {
     rig.radeon.between_frames().unwrap();
     let log = rig.radeon.take_log();
     let on = |wanted| -> Vec<_> {
-        let steps = log.iter().filter(|step| matches!(step, Step::Packet { engine, .. } if *engine == wanted));
+        let steps =
+            log.iter().filter(|step| matches!(step, Step::Packet { engine, .. } if *engine == wanted));
         steps.filter_map(packet).collect()
     };
 
@@ -65,7 +66,8 @@ pub fn a_frame_keeps_every_safeguard() -> Outcome {
     compute.extend([Dispatch, PartialFlush, InvalidateAboveL2].repeat(98));
     compute.extend([Dispatch, Dispatch, PartialFlush, SignalWithWriteBack]);
     assert_eq!(on(Engine::Compute), compute);
-    let (upload, download) = ([CopyWait, MarkerPoll, Copy, Write, CopySignal], [CopyWait, Copy, CopySignal, Write]);
+    let (upload, download) =
+        ([CopyWait, MarkerPoll, Copy, Write, CopySignal], [CopyWait, Copy, CopySignal, Write]);
     assert_eq!(on(Engine::Copy), [&upload[..], &download].concat());
     rig.finish()
 }
@@ -77,7 +79,10 @@ fn work(rig: &Rig) -> hcq::Result<()> {
     for (value, expected) in [(1, 2), (5, 12)] {
         term.write(0, &[value; 1024])?;
         let mut queue = device.queue();
-        queue.exec(&accumulate, [4, 1, 1], [&sum, &term]).exec(&accumulate, [4, 1, 1], [&sum, &term]).submit()?;
+        queue
+            .exec(&accumulate, [4, 1, 1], [&sum, &term])
+            .exec(&accumulate, [4, 1, 1], [&sum, &term])
+            .submit()?;
         assert_eq!(sum.to_vec()?, [expected; 1024]);
     }
     Ok(())
@@ -94,7 +99,9 @@ fn without(kind: Packet, nth: usize, rule: Rule) -> Outcome {
         });
         let error = work(&rig).expect_err("the mock let it pass");
         assert_eq!(rig.radeon.complaints().first().map(|complaint| complaint.rule), Some(rule), "{error}");
-        assert!(matches!(&error, Error::Fault { kind: FaultKind::Protocol, detail } if detail.contains(rule.name())));
+        assert!(
+            matches!(&error, Error::Fault { kind: FaultKind::Protocol, detail } if detail.contains(rule.name()))
+        );
     }
     Ok(())
 }

@@ -53,7 +53,10 @@ impl Forecast {
 /// The submission that follows the next one by `distance`.
 fn guess(recent: &[Vec<u32>; 4], distance: usize) -> impl Iterator<Item = u32> {
     let (older, newer, steps) = (&recent[distance % 2], &recent[2 + distance % 2], distance as u32 / 2 + 1);
-    older.iter().zip(newer).map(move |(&old, &new)| new.wrapping_add(new.wrapping_sub(old).wrapping_mul(steps)))
+    older
+        .iter()
+        .zip(newer)
+        .map(move |(&old, &new)| new.wrapping_add(new.wrapping_sub(old).wrapping_mul(steps)))
 }
 
 #[cfg(test)]

@@ -55,7 +55,10 @@ fn each_kind_of_damage_is_named() -> Outcome {
         (|table| table[record(table, 11, [12, 0, 0]) + 4] = 10, Unsupported("10.0.0".into())),
         (|table| table[record(table, 34, [4, 1, 0]) + 11] = 0xFF, MissingBase("MMMC_VM_FB_LOCATION_BASE")),
         (|table| table[offset(table, 20) + 4] = 3, ShaderLayout(3)),
-        (|table| table[offset(table, 20) + 12] = 0, ShaderFigure { what: "number of shader engines", value: 0 }),
+        (
+            |table| table[offset(table, 20) + 12] = 0,
+            ShaderFigure { what: "number of shader engines", value: 0 },
+        ),
     ];
     for (damage, expected) in cases {
         let error = failure(boot_damaged(damage));
@@ -71,7 +74,10 @@ fn a_gpu_that_has_not_started_is_named() -> Outcome {
                 words.fill(size);
             }
         }));
-        assert!(matches!(error, Error::Discovery(DiscoveryError::VramSize(found)) if found == size), "{error}");
+        assert!(
+            matches!(error, Error::Discovery(DiscoveryError::VramSize(found)) if found == size),
+            "{error}"
+        );
     }
     Ok(())
 }
@@ -82,7 +88,8 @@ fn random_damage_never_panics() -> Outcome {
     let used = receiver.recv().unwrap();
     let refused = (0..200).filter(|&seed| {
         let mut random = fastrand::Rng::with_seed(seed);
-        let damage = move |table: &mut [u8]| (0..20).for_each(|_| table[random.usize(..used)] = random.u8(..));
+        let damage =
+            move |table: &mut [u8]| (0..20).for_each(|_| table[random.usize(..used)] = random.u8(..));
         matches!(boot_damaged(damage), Err(Error::Discovery(_)))
     });
     assert!(refused.count() > 20);

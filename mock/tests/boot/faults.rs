@@ -93,7 +93,12 @@ impl Staged {
         let shared = Arc::clone(&overrides);
         let gpu = boot_tapped(&radeon, move |access| {
             if let Access::Read(Bar::Registers, at, [word]) = access {
-                *word = shared.lock().unwrap().iter().rfind(|known: &&(_, _)| known.0 == at).map_or(*word, |known| known.1);
+                *word = shared
+                    .lock()
+                    .unwrap()
+                    .iter()
+                    .rfind(|known: &&(_, _)| known.0 == at)
+                    .map_or(*word, |known| known.1);
             }
         });
         Self { gpu: gpu.unwrap(), radeon, overrides }
@@ -172,7 +177,10 @@ fn recovery_does_not_wait_for_a_hung_queue() -> Outcome {
     exercise(&mut staged.gpu).unwrap();
     staged.show("CP_HQD_ACTIVE", 1);
     staged.gpu.recover().unwrap();
-    Queue::start(&mut staged.gpu, Engine::Compute).unwrap().reach(&mut staged.gpu, Gpu::UNCACHED_VRAM + SPARE, SPARE).unwrap();
+    Queue::start(&mut staged.gpu, Engine::Compute)
+        .unwrap()
+        .reach(&mut staged.gpu, Gpu::UNCACHED_VRAM + SPARE, SPARE)
+        .unwrap();
 
     // A shutdown cannot vouch for such a queue.
     assert!(staged.gpu.shutdown().unwrap_err().to_string().contains("the compute queue to stop"));

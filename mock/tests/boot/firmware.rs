@@ -104,7 +104,8 @@ fn each_kind_of_damage_is_named_and_leaves_the_gpu_untouched() -> Outcome {
     ];
     let radeon = mock("gfx1200");
     radeon.start_log();
-    let everywhere = GFX1200_FILES.into_iter().flat_map(|file| anywhere.map(|(damage, text)| (file, damage, text)));
+    let everywhere =
+        GFX1200_FILES.into_iter().flat_map(|file| anywhere.map(|(damage, text)| (file, damage, text)));
     for (file, damage, text) in everywhere.chain(particular) {
         let edit = |name: &str, bytes: &mut Vec<u8>| {
             if name == file {
@@ -132,7 +133,8 @@ fn unreadable_files_are_named() -> Outcome {
     for (prepare, text) in cases {
         let folder = tempfile::tempdir().unwrap();
         prepare(&folder.path().join(GFX1200_FILES[0])).unwrap();
-        let Error::Firmware(error) = failure(boot_from(&radeon, &FirmwareFolder(folder.path().into()))) else {
+        let Error::Firmware(error) = failure(boot_from(&radeon, &FirmwareFolder(folder.path().into())))
+        else {
             panic!("not a firmware error");
         };
         assert!(matches!(error.problem, FirmwareProblem::Unreadable(_)));

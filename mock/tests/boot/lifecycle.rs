@@ -94,7 +94,10 @@ fn every_wait_has_a_deadline(chip: Chip) -> Outcome {
             Access::Pause(duration) => sender.send(duration).unwrap(),
             _ => {}
         }));
-        assert!(matches!(error, Error::TimedOut { what, last, .. } if (what, last) == (awaited, value)), "{error}");
+        assert!(
+            matches!(error, Error::TimedOut { what, last, .. } if (what, last) == (awaited, value)),
+            "{error}"
+        );
         let pauses: Vec<_> = pauses.try_iter().collect();
         assert!(pauses.len() < 6000, "waiting for {awaited} spins");
         assert!(pauses.iter().sum::<Duration>() < Duration::from_secs(11));
@@ -146,11 +149,14 @@ fn refusals_name_what_was_refused() -> Outcome {
         }))
         .to_string()
     };
-    assert!(respond([0xFFFF_0007, 0, 0, 0, 0]).contains("refused psp_13_0_0_sos.bin, with status 0xffff0007"));
+    assert!(
+        respond([0xFFFF_0007, 0, 0, 0, 0]).contains("refused psp_13_0_0_sos.bin, with status 0xffff0007")
+    );
     assert!(respond([0, 0, 0, 0, 1 << 30]).contains("needs 1073741824 bytes of trusted memory"));
 
     let refuse = |response| if response == 1 { 0xFE } else { response };
-    let error = failure(boot_misreading(&mock("gfx1100"), BootOptions::default(), "MP1_SMN_C2PMSG_90", refuse));
+    let error =
+        failure(boot_misreading(&mock("gfx1100"), BootOptions::default(), "MP1_SMN_C2PMSG_90", refuse));
     assert!(error.to_string().contains("refused SetDriverDramAddrHigh"), "{error}");
     Ok(())
 }
@@ -164,7 +170,10 @@ fn unplugging_at_any_point_is_an_error() -> Outcome {
     for transfer in (enumeration + 1..=whole.counts().transfers).step_by(7) {
         let radeon = mock(format!("gfx1200,unplug={transfer}"));
         let error = failure(boot(&radeon));
-        assert!(matches!(error, Error::Bus(_)) && error.to_string().contains("unplugged"), "{transfer}: {error}");
+        assert!(
+            matches!(error, Error::Bus(_)) && error.to_string().contains("unplugged"),
+            "{transfer}: {error}"
+        );
         assert_eq!(boot(&radeon).unwrap().start(), Start::Cold);
     }
     Ok(())

@@ -94,7 +94,8 @@ fn bad_mappings_are_refused_and_change_nothing() -> Outcome {
 fn bad_queue_memory_is_refused() -> Outcome {
     let mut gpu = boot(&mock("gfx1200")).unwrap();
     let ring = Gpu::UNCACHED_VRAM + SPARE;
-    let good = QueueMemory { ring, ring_size: PAGE, read_pointer: ring + PAGE, write_pointer: ring + PAGE + 8 };
+    let good =
+        QueueMemory { ring, ring_size: PAGE, read_pointer: ring + PAGE, write_pointer: ring + PAGE + 8 };
     let bad = [
         QueueMemory { ring: ring + 4, ..good },
         QueueMemory { ring_size: 0, ..good },

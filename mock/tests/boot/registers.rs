@@ -28,7 +28,10 @@ impl Row {
     }
 
     fn field(&self, name: &str) -> Option<(u32, u32)> {
-        [name.into(), format!("s2a_doorbell_port0_{name}")].iter().find_map(|name| self.fields.get(name)).copied()
+        [name.into(), format!("s2a_doorbell_port0_{name}")]
+            .iter()
+            .find_map(|name| self.fields.get(name))
+            .copied()
     }
 }
 
@@ -39,8 +42,10 @@ fn declarations_match_amds_tables() -> Outcome {
     }
     let mut mismatches = Vec::new();
     for (name, register) in declarations() {
-        let rows: Vec<_> =
-            tables.iter().filter_map(|(chip, rows)| Some((chip, rows.iter().find(|row| row.is_named(&name))?))).collect();
+        let rows: Vec<_> = tables
+            .iter()
+            .filter_map(|(chip, rows)| Some((chip, rows.iter().find(|row| row.is_named(&name))?)))
+            .collect();
         if rows.is_empty() {
             mismatches.push(format!("{name} is in no table"));
         }

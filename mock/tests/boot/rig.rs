@@ -164,7 +164,8 @@ impl Queue {
         gpu.bus().write(Bar::Vram, offset + Self::PAGE, &[0; 4])?;
         let ring = Gpu::UNCACHED_VRAM + offset;
         let pointers = ring + Self::PAGE;
-        let memory = QueueMemory { ring, ring_size: Self::PAGE, write_pointer: pointers, read_pointer: pointers + 8 };
+        let memory =
+            QueueMemory { ring, ring_size: Self::PAGE, write_pointer: pointers, read_pointer: pointers + 8 };
         match engine {
             Engine::Compute => gpu.start_compute_queue(memory, pointers + Self::PAGE)?,
             Engine::Copy => gpu.start_copy_queue(memory)?,
@@ -177,9 +178,11 @@ impl Queue {
         let [low, high] = [address as u32, (address >> 32) as u32];
         let (packet, unit, doorbell) = match self.engine {
             // RELEASE_MEM with a cache flush, and a fence: tinygrad's signals.
-            Engine::Compute => {
-                (vec![0xC006_4900, 0x0070_F514, 0x2000_0000, low, high, value, 0, 0], 4, Gpu::COMPUTE_DOORBELL)
-            }
+            Engine::Compute => (
+                vec![0xC006_4900, 0x0070_F514, 0x2000_0000, low, high, value, 0, 0],
+                4,
+                Gpu::COMPUTE_DOORBELL,
+            ),
             Engine::Copy => (vec![0x0003_0005, low, high, value], 1, Gpu::COPY_DOORBELL),
         };
         gpu.bus().write(Bar::Vram, self.offset + self.written, &packet)?;

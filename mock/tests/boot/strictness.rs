@@ -86,7 +86,8 @@ fn without_one_flush(chip: Chip) -> Outcome {
     let images = if chip == Chip::Gfx1100 { 17 } else { 22 };
     // The last invalidation of each hub flushes too, as tinygrad's does, although nothing was written.
     let (tables, invalidations, descriptor) = ([Some(STALE_TLB)], [None; 2], [Some(MISSING_HDP_FLUSH)]);
-    let expected = [&tables[..], &vec![Some(MISSING_HDP_FLUSH); images], &invalidations, &descriptor].concat();
+    let expected =
+        [&tables[..], &vec![Some(MISSING_HDP_FLUSH); images], &invalidations, &descriptor].concat();
     for (nth, expected) in expected.into_iter().enumerate() {
         let mut seen = 0..;
         let found = breach(chip, move |step| is_write(step, HDP_FLUSH) && seen.next() == Some(nth));

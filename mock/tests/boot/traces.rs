@@ -98,7 +98,9 @@ impl Row {
     fn agrees_with(&self, step: &Step) -> bool {
         match *step {
             Step::Read { address, .. } => self.kind == "read" && self.addr == address,
-            Step::Write { address, value } => self.kind == "write" && (self.addr, self.value) == (address, value),
+            Step::Write { address, value } => {
+                self.kind == "write" && (self.addr, self.value) == (address, value)
+            }
             Step::Pause(duration) => self.kind == "sleep" && Duration::from_millis(self.ms) == duration,
             Step::Packet { .. } => false,
         }
@@ -127,7 +129,8 @@ fn assert_same(name: &str, trace: &[Row], steps: &[Step]) {
 /// Starts both queues at the addresses in `trace`, and returns the steps of that alone.
 fn start_recorded_queues(radeon: &Radeon, gpu: &mut Gpu, trace: &[Row]) -> Vec<Step> {
     let written = |name: &str| u64::from(trace.iter().find(|row| row.is("write", name)).unwrap().value);
-    let wide = |name: &str, low: &str| written(&format!("reg{name}_HI")) << 32 | written(&format!("reg{name}{low}"));
+    let wide =
+        |name: &str, low: &str| written(&format!("reg{name}_HI")) << 32 | written(&format!("reg{name}{low}"));
     let compute = QueueMemory {
         ring: wide("CP_HQD_PQ_BASE", "") << 8,
         ring_size: 8 << 10,
@@ -179,7 +182,8 @@ fn registers_are_accessed_as_recorded(chip: Chip) -> Outcome {
     let boot = |name, start| {
         let trace = recorded(name, chip)?;
         let bus = recorded_bus(&radeon, &rsmu_data);
-        let (mut steps, mut gpu) = logged(&radeon, || Gpu::boot(bus, &files, BootOptions::default()).unwrap());
+        let (mut steps, mut gpu) =
+            logged(&radeon, || Gpu::boot(bus, &files, BootOptions::default()).unwrap());
         steps.extend(start_recorded_queues(&radeon, &mut gpu, &trace));
         assert_same(name, &trace, &steps);
         assert_eq!(gpu.start(), start);

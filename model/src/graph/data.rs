@@ -103,11 +103,13 @@ fn copy_view<const SIZE: usize>(
     let (length, outer) = along.map_or((1, &[][..]), |axis| (shape[axis], &shape[..axis]));
     let (source_strides, outer_strides) = (strides(source), strides(outer));
     let steps: Vec<i64> = view.axes.iter().map(|axis| along.map_or(0, |along| axis.step(along))).collect();
-    let offset = |at: &[i64]| at.iter().zip(&source_strides).map(|(at, &stride)| at * stride as i64).sum::<i64>();
+    let offset =
+        |at: &[i64]| at.iter().zip(&source_strides).map(|(at, &stride)| at * stride as i64).sum::<i64>();
     let step = offset(&steps);
     let mut start = vec![0; source.len()];
     for (number, row) in result.chunks_exact_mut(length).enumerate() {
-        let at = |axis: usize| outer.get(axis).map_or(0, |length| number / outer_strides[axis] % length) as i64;
+        let at =
+            |axis: usize| outer.get(axis).map_or(0, |length| number / outer_strides[axis] % length) as i64;
         for (start, axis) in start.iter_mut().zip(&view.axes) {
             *start = axis.offset + axis.terms.iter().map(|&(axis, step)| at(axis) * step).sum::<i64>();
         }

@@ -82,7 +82,8 @@ pub fn evaluate(nodes: &[Node], node: &Node) -> Data {
         Form::View(View::Reshape) => operands[0].clone(),
         Form::View(View::Affine(view)) => operands[0].view(view, &source(0).shape, shape),
         Form::Map(op) => {
-            let get = |number: usize, index| operands.get(number).map_or(Scalar::Int(0), |data| data.get(index));
+            let get =
+                |number: usize, index| operands.get(number).map_or(Scalar::Int(0), |data| data.get(index));
             let apply = |index| op.apply(node.dtype, [get(0, index), get(1, index), get(2, index)]);
             let product = if *op == Op::Mul { operands[0].multiply(&operands[1]) } else { None };
             product.unwrap_or_else(|| Data::collect(node.dtype, (0..elements).map(apply)))

@@ -192,7 +192,9 @@ impl Tensor<'_> {
         let size = (self.abs().unary(Op::Log2) * exponent).unary(Op::Exp2).unless(self.abs().equal(1), 1);
         let whole = exponent.floor().equal(exponent);
         let signed = (self.less(0) & whole & exponent.is_odd()).select(-size, size);
-        signed.unless(self.less(0) & self.greater(f32::NEG_INFINITY) & !whole, f32::NAN).unless(exponent.equal(0), 1)
+        signed
+            .unless(self.less(0) & self.greater(f32::NEG_INFINITY) & !whole, f32::NAN)
+            .unless(exponent.equal(0), 1)
     }
 
     /// Squares and multiplies over six bits: a larger power overflows unless only its parity matters.

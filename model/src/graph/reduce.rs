@@ -32,7 +32,9 @@ impl Tensor<'_> {
         match dtype {
             _ if axes.is_empty() => self,
             _ if self.count() == 0 => self.graph.splat(dtype, &shape, op.identity(dtype)),
-            DType::Bool | DType::U8 | DType::I8 => self.cast(DType::I32).reduction(op, &axes, tiling).cast(dtype),
+            DType::Bool | DType::U8 | DType::I8 => {
+                self.cast(DType::I32).reduction(op, &axes, tiling).cast(dtype)
+            }
             _ => self.graph.add(Form::Reduce(Reduction { op, axes, tiling }), &[self], dtype, &shape),
         }
     }

@@ -93,7 +93,8 @@ impl<'g> Tensor<'g> {
         let origin = self.graph.origin.get();
         while nodes[id].origin == origin {
             let node = &mut nodes[id];
-            node.half = node.dtype == DType::F16 || (node.dtype == DType::F32 && lowered && node.after_product);
+            node.half =
+                node.dtype == DType::F16 || (node.dtype == DType::F32 && lowered && node.after_product);
             let Form::View(_) = node.form else { break };
             id = node.operands[0];
         }

@@ -65,7 +65,8 @@ impl View {
             (shape[axis] == source[number] && axes[axis].terms.is_empty()).then_some(())?;
             axes[axis] = Coordinate::of(number);
         }
-        (count(source) == count(shape) && view.fill.is_none()).then_some(Self::Affine(Affine { axes, fill: None }))
+        (count(source) == count(shape) && view.fill.is_none())
+            .then_some(Self::Affine(Affine { axes, fill: None }))
     }
 
     /// The axis of the view that steps through neighbours along an axis of the source.
@@ -97,7 +98,8 @@ impl<'g> Tensor<'g> {
         }
         axes.iter_mut().for_each(|axis| axis.terms.retain(|&(axis, step)| shape[axis] > 1 && step != 0));
         let inside = axes.iter().zip(&source).all(|(axis, &length)| axis.stays_below(length, shape));
-        let unmoved = |(number, axis): (usize, &Coordinate)| source[number] == 1 || *axis == Coordinate::of(number);
+        let unmoved =
+            |(number, axis): (usize, &Coordinate)| source[number] == 1 || *axis == Coordinate::of(number);
         if inside && source == shape && axes.iter().enumerate().all(unmoved) {
             return self;
         }
@@ -138,7 +140,8 @@ impl<'g> Tensor<'g> {
         if source.len() != axes.len() || !source.iter().zip(axes).all(fits) {
             return self.refuse(shape, format!("cannot broadcast {source:?} to {shape:?}"));
         }
-        let coordinate = |(&length, &axis)| if length == 1 { Coordinate::default() } else { Coordinate::of(axis) };
+        let coordinate =
+            |(&length, &axis)| if length == 1 { Coordinate::default() } else { Coordinate::of(axis) };
         self.affine(shape, source.iter().zip(axes).map(coordinate).collect(), 0)
     }
 
@@ -152,7 +155,11 @@ impl<'g> Tensor<'g> {
         if order.len() != source.len() || !(0..order.len()).all(|axis| order.contains(&axis)) {
             return self.refuse(&source, format!("{order:?} is no order of the axes of {source:?}"));
         }
-        self.affine(&Vec::from_iter(order.iter().map(|&axis| source[axis])), Affine::permutation(order).axes, 0)
+        self.affine(
+            &Vec::from_iter(order.iter().map(|&axis| source[axis])),
+            Affine::permutation(order).axes,
+            0,
+        )
     }
 
     /// Takes `length` elements along an axis, `step` apart, with `fill` for those outside.
@@ -210,7 +217,8 @@ impl<'g> Tensor<'g> {
             return self.refuse(shape, "cannot take elements from an empty tensor".into());
         }
         let lengths = self.shape().into_iter().zip(&axes).filter(|(_, axis)| axis.is_none());
-        let wrapped = lookups.iter().zip(lengths).map(|(lookup, (length, _))| lookup.position(length).broadcast(shape));
+        let wrapped =
+            lookups.iter().zip(lengths).map(|(lookup, (length, _))| lookup.position(length).broadcast(shape));
         let operands: Vec<_> = [self].into_iter().chain(wrapped).collect();
         self.graph.add(Form::Gather(axes), &operands, self.dtype(), shape)
     }
@@ -228,7 +236,11 @@ impl<'g> Tensor<'g> {
 
     /// For each of `indices`, the element at the same place but for that index along `axis`.
     pub fn take_along(self, axis: usize, indices: Self) -> Self {
-        self.gather(&indices.shape(), (0..self.rank()).map(|own| (own != axis).then_some(own)).collect(), &[indices])
+        self.gather(
+            &indices.shape(),
+            (0..self.rank()).map(|own| (own != axis).then_some(own)).collect(),
+            &[indices],
+        )
     }
 
     /// Along each axis that has a list, takes the positions on it.
@@ -248,9 +260,12 @@ impl<'g> Tensor<'g> {
         let length = shape[axis] as i64;
         let single = indices.as_splat().map(Scalar::int).filter(|at| (-length..length).contains(at));
         if let (Some(at), 1) = (single, indices.count()) {
-            return self.slice(axis, at.rem_euclid(length) as usize, 1).reshape_axes(axis..axis + 1, &indices.shape());
+            return self
+                .slice(axis, at.rem_euclid(length) as usize, 1)
+                .reshape_axes(axis..axis + 1, &indices.shape());
         }
-        let axes = (0..shape.len()).map(|a| (a != axis).then(|| if a < axis { a } else { a + added - 1 })).collect();
+        let axes =
+            (0..shape.len()).map(|a| (a != axis).then(|| if a < axis { a } else { a + added - 1 })).collect();
         let trailing = vec![1; shape.len() - axis - 1];
         shape.splice(axis..=axis, indices.shape());
         self.gather(&shape, axes, &[indices.reshape_axes(added..added, &trailing)])

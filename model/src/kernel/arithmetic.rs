@@ -87,7 +87,8 @@ impl Builder {
             Op::Div if is_float(from) => self.binary(Binary::Div, a.low, b.low).into(),
             Op::Div => self.signed_divide(a, b),
             Op::Min | Op::Max => {
-                let mut second = if op == Op::Min { self.less(b, a, Binary::Less) } else { self.less(a, b, Binary::Less) };
+                let mut second =
+                    if op == Op::Min { self.less(b, a, Binary::Less) } else { self.less(a, b, Binary::Less) };
                 if is_float(from) {
                     let nan = self.is_nan(b.low);
                     second = self.binary(Binary::Or, second, nan);
@@ -187,12 +188,19 @@ impl Builder {
         if a.high.is_none() {
             return top;
         }
-        let (tied, low) = (self.binary(Binary::Equal, a.top(), b.top()), self.binary(Binary::UnsignedLess, a.low, b.low));
+        let (tied, low) =
+            (self.binary(Binary::Equal, a.top(), b.top()), self.binary(Binary::UnsignedLess, a.low, b.low));
         self.select(tied, low, top)
     }
 
     /// Adds or subtracts word by word, and then the carry that `carried` finds from the low result.
-    fn carrying(&mut self, op: Binary, a: Number, b: Number, carried: impl Fn(Value) -> [Value; 2]) -> Number {
+    fn carrying(
+        &mut self,
+        op: Binary,
+        a: Number,
+        b: Number,
+        carried: impl Fn(Value) -> [Value; 2],
+    ) -> Number {
         let result = a.zip(b, |a, b| self.binary(op, a, b));
         let Some(high) = result.high else { return result };
         let [small, large] = carried(result.low);

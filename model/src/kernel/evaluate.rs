@@ -33,7 +33,8 @@ pub struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     pub fn new(graph: Stored<'a>, root: Id) -> Self {
         let (code, totals, known) = Default::default();
-        let mut evaluator = Self { code, graph, arguments: Vec::new(), totals, vector: Index::default(), known };
+        let mut evaluator =
+            Self { code, graph, arguments: Vec::new(), totals, vector: Index::default(), known };
         evaluator.bind(root, Layout::of(&graph.nodes[root]), true);
         evaluator
     }
@@ -54,7 +55,9 @@ impl<'a> Evaluator<'a> {
         let node = &self.graph.nodes[id];
         let buffer = self.arguments.iter().position(|argument| argument.0 == id).unwrap_or_else(|| {
             let layout = match node.form {
-                Form::Data(_) => Layout::for_constant(node, at.iter().rposition(|at| at.overlaps(&self.vector))),
+                Form::Data(_) => {
+                    Layout::for_constant(node, at.iter().rposition(|at| at.overlaps(&self.vector)))
+                }
                 _ => Layout::of(node),
             };
             self.bind(id, layout, false)
@@ -66,7 +69,8 @@ impl<'a> Evaluator<'a> {
     /// Loads the words of a number.
     pub fn load(&mut self, memory: Memory, index: Index, storage: Storage) -> Number {
         let low = self.code.load(memory, &index);
-        let number = Number { low, high: (storage.words() == 2).then(|| self.code.load(memory, &(index + 1))) };
+        let number =
+            Number { low, high: (storage.words() == 2).then(|| self.code.load(memory, &(index + 1))) };
         if storage.0 == DType::Bool { self.code.cast(number, DType::U8, DType::Bool) } else { number }
     }
 
@@ -120,13 +124,16 @@ impl<'a> Evaluator<'a> {
         match &node.form {
             Form::Splat(value) => self.code.number(node.dtype, *value),
             Form::Map(op) => {
-                let operands: Vec<_> = node.operands.iter().map(|&operand| self.element(operand, at)).collect();
+                let operands: Vec<_> =
+                    node.operands.iter().map(|&operand| self.element(operand, at)).collect();
                 self.code.apply(*op, source().dtype, node.dtype, &operands)
             }
             Form::View(view) => {
                 let at = self.through(view, at, &node.shape, &source().shape);
                 let element = self.element(node.operands[0], &at);
-                let View::Affine(crate::graph::Affine { fill: Some(fill), .. }) = view else { return element };
+                let View::Affine(crate::graph::Affine { fill: Some(fill), .. }) = view else {
+                    return element;
+                };
                 let (inside, fill) = (self.inside(&at, &source().shape), self.code.number(node.dtype, *fill));
                 inside.map_or(element, |inside| self.code.choose(inside, element, fill))
             }
@@ -171,7 +178,11 @@ impl<'a> Evaluator<'a> {
     pub fn through(&mut self, view: &View, at: &[Index], shape: &[usize], source: &[usize]) -> Vec<Index> {
         if let View::Affine(view) = view {
             let term = |sum, &(axis, step): &(usize, i64)| sum + at[axis].clone() * step;
-            return view.axes.iter().map(|axis| axis.terms.iter().fold(Index::default() + axis.offset, term)).collect();
+            return view
+                .axes
+                .iter()
+                .map(|axis| axis.terms.iter().fold(Index::default() + axis.offset, term))
+                .collect();
         }
         // A reshape works on the smallest groups of axes that have the same number of elements.
         let mut result = vec![Index::default(); source.len()];

@@ -46,7 +46,11 @@ type Rows = (Vec<usize>, Vec<usize>);
 #[derive(Clone, PartialEq)]
 enum Use {
     /// By one kernel, in step with its results, through some views.
-    InStep { kernel: Id, views: Vec<Id>, per_row: bool },
+    InStep {
+        kernel: Id,
+        views: Vec<Id>,
+        per_row: bool,
+    },
     /// At most once for each element, by way of the given node.
     Once(Id),
     Many,
@@ -105,7 +109,14 @@ impl Schedule {
     }
 
     /// How a node that is read as `usage` reads one of its operands.
-    fn pass_on(&mut self, nodes: &[Node], upstream: &[Option<Id>], id: Id, number: usize, usage: &Use) -> Use {
+    fn pass_on(
+        &mut self,
+        nodes: &[Node],
+        upstream: &[Option<Id>],
+        id: Id,
+        number: usize,
+        usage: &Use,
+    ) -> Use {
         let (node, operand) = (&nodes[id], nodes[id].operands[number]);
         let source = &nodes[operand];
         // Work that follows a reduction is best done in the kernel of that reduction.
@@ -121,12 +132,18 @@ impl Schedule {
             (_, Use::Many) => Use::Many,
             (Form::View(view), Use::InStep { kernel, views, per_row: false }) => {
                 if views.len() < MAX_DEPTH && view.inverse(&source.shape, &node.shape).is_some() {
-                    return Use::InStep { kernel: *kernel, views: [views, &[id][..]].concat(), per_row: false };
+                    return Use::InStep {
+                        kernel: *kernel,
+                        views: [views, &[id][..]].concat(),
+                        per_row: false,
+                    };
                 }
                 let fused = self.kernels.get_mut(kernel).expect("a kernel precedes what it takes in");
                 let rows = upstream[operand].and_then(|reduction| plain_rows(nodes, reduction));
                 let free = fused.rows.is_none() && fused.reductions.is_empty();
-                if spreads(view, source, node, rows.as_ref()) && (free || (fused.rows == rows && fused.views == *views)) {
+                if spreads(view, source, node, rows.as_ref())
+                    && (free || (fused.rows == rows && fused.views == *views))
+                {
                     (fused.rows, fused.views) = (rows, views.clone());
                     return Use::InStep { kernel: *kernel, views: views.clone(), per_row: true };
                 }
@@ -222,5 +239,8 @@ fn spreads(view: &View, source: &Node, node: &Node, rows: Option<&Rows>) -> bool
         true => source.shape[axis] == 1,
         false => source.shape[axis] == length && view.axes[axis] == crate::graph::Coordinate::of(axis),
     };
-    node.shape == *shape && source.shape.len() == shape.len() && view.fill.is_none() && shape.iter().enumerate().all(in_place)
+    node.shape == *shape
+        && source.shape.len() == shape.len()
+        && view.fill.is_none()
+        && shape.iter().enumerate().all(in_place)
 }

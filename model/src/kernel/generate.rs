@@ -23,7 +23,13 @@ pub struct Launch {
 }
 
 /// Writes the kernel that stores `root`, for a GPU that needs about `threads` threads to be busy.
-pub fn generate(nodes: &[Node], storage: &[Option<Storage>], root: Id, fused: &Fused, threads: usize) -> Launch {
+pub fn generate(
+    nodes: &[Node],
+    storage: &[Option<Storage>],
+    root: Id,
+    fused: &Fused,
+    threads: usize,
+) -> Launch {
     let first = fused.reductions.first().map(|&id| (&nodes[id], reduction(&nodes[id])));
     let over = first.map_or(&nodes[root], |(node, _)| &nodes[node.operands[0]]);
     let space = Space {
@@ -80,8 +86,18 @@ struct Thread<'a> {
 }
 
 impl<'a> Thread<'a> {
-    fn new(e: &mut Evaluator, plan: &'a Plan, fused: &'a Fused, results: &'a [usize], groups: [usize; 2]) -> Self {
-        let ids = [(Expr::LocalId, plan.tiles * plan.split), (Expr::GroupId(0), groups[0]), (Expr::GroupId(1), groups[1])];
+    fn new(
+        e: &mut Evaluator,
+        plan: &'a Plan,
+        fused: &'a Fused,
+        results: &'a [usize],
+        groups: [usize; 2],
+    ) -> Self {
+        let ids = [
+            (Expr::LocalId, plan.tiles * plan.split),
+            (Expr::GroupId(0), groups[0]),
+            (Expr::GroupId(1), groups[1]),
+        ];
         let [local, x, y] = ids.map(|(id, limit)| {
             let value = e.code.expression(Type::I32, id);
             e.code.bounded(value, limit)
@@ -95,7 +111,8 @@ impl<'a> Thread<'a> {
         // A workgroup of a product covers a few columns of several rows, so that both factors are read from cache.
         let across = plan.columns.axis.map_or(1, |axis| plan.grid[axis]);
         let most = if plan.rows.axis.is_some() { plan.tiles.min(16) } else { across };
-        let band = (1..=most.min(across)).rfind(|&band| across.is_multiple_of(band)).filter(|&band| band >= 3);
+        let band =
+            (1..=most.min(across)).rfind(|&band| across.is_multiple_of(band)).filter(|&band| band >= 3);
         let band = band.unwrap_or(across);
         let mut grid = plan.grid.clone();
         plan.columns.axis.into_iter().for_each(|axis| grid[axis] = 1);
@@ -121,8 +138,12 @@ impl<'a> Thread<'a> {
                 e.totals.insert(id, totals[0]);
             }
             self.sweep(e, |e, step| {
-                let start: Vec<_> = self.corner.iter().cloned().zip(step).map(|(at, step)| at + step).collect();
-                self.finish(e, (0..unrolled.length).map(|lane| (moved(&start, unrolled, lane.into()), None)).collect());
+                let start: Vec<_> =
+                    self.corner.iter().cloned().zip(step).map(|(at, step)| at + step).collect();
+                self.finish(
+                    e,
+                    (0..unrolled.length).map(|lane| (moved(&start, unrolled, lane.into()), None)).collect(),
+                );
             });
         } else if let [id] = self.fused.reductions[..] {
             let totals = self.accumulate(e, id);
@@ -131,7 +152,9 @@ impl<'a> Thread<'a> {
                 self.finish(e, places.map(|(at, &total)| (at, Some((id, total)))).collect());
             };
             if split == 1 {
-                return whole_tile().zip(totals.chunks(self.lanes())).for_each(|(at, totals)| finish(e, &at, totals));
+                return whole_tile()
+                    .zip(totals.chunks(self.lanes()))
+                    .for_each(|(at, totals)| finish(e, &at, totals));
             }
             let shared = self.publish(e, id, &totals);
             e.share(self.vectors(), &self.turn, split, |e, vector| {
@@ -186,17 +209,21 @@ impl<'a> Thread<'a> {
     fn accumulate(&self, e: &mut Evaluator, id: Id) -> Vec<Number> {
         let nodes = e.graph.nodes;
         let (op, dtype, source) = (reduction(&nodes[id]).op, nodes[id].dtype, nodes[id].operands[0]);
-        let inlined_product = matches!(nodes[source].form, Form::Map(Op::Mul)) && e.graph.storage[source].is_none();
-        let factors = (op == Op::Add && is_float(dtype) && inlined_product).then_some(&nodes[source].operands);
+        let inlined_product =
+            matches!(nodes[source].form, Form::Map(Op::Mul)) && e.graph.storage[source].is_none();
+        let factors =
+            (op == Op::Add && is_float(dtype) && inlined_product).then_some(&nodes[source].operands);
         let places: Vec<_> = (0..self.vectors()).flat_map(|vector| self.vector(e, &vector.into())).collect();
         let identity = e.code.number(dtype, op.identity(dtype));
         let variables: Vec<_> = places.iter().map(|_| identity.map(|word| e.code.variable(word))).collect();
         self.sweep(e, |e, step| {
-            let mut totals: Vec<_> = variables.iter().map(|variable| variable.map(|word| e.code.read(word))).collect();
+            let mut totals: Vec<_> =
+                variables.iter().map(|variable| variable.map(|word| e.code.read(word))).collect();
             for lane in 0..self.plan.unrolled.length {
                 let step = moved(&step, self.plan.unrolled, lane.into());
                 for (place, total) in places.iter().zip(&mut totals) {
-                    let at: Vec<_> = place.iter().zip(&step).map(|(at, step)| at.clone() + step.clone()).collect();
+                    let at: Vec<_> =
+                        place.iter().zip(&step).map(|(at, step)| at.clone() + step.clone()).collect();
                     *total = if let Some(factors) = factors {
                         let [a, b] = [0, 1].map(|factor| e.element(factors[factor], &at).low);
                         e.code.expression(Type::F32, Expr::MulAdd(a, b, total.low)).into()
@@ -226,8 +253,12 @@ impl<'a> Thread<'a> {
         let storage = in_registers(e.graph.nodes[id].dtype);
         e.code.shared.push(storage.array(partials.len() * self.plan.split * self.plan.tiles));
         let shared = Memory::Shared(e.code.shared.len() - 1);
-        let slot = |at: usize| self.slot(storage, (at / self.lanes()).into(), self.turn.clone(), at % self.lanes());
-        e.store(shared, partials.iter().enumerate().map(|(at, &partial)| (slot(at), None, partial)).collect());
+        let slot =
+            |at: usize| self.slot(storage, (at / self.lanes()).into(), self.turn.clone(), at % self.lanes());
+        e.store(
+            shared,
+            partials.iter().enumerate().map(|(at, &partial)| (slot(at), None, partial)).collect(),
+        );
         e.code.push(Statement::Barrier);
         shared
     }
@@ -237,12 +268,14 @@ impl<'a> Thread<'a> {
         let (op, dtype) = (reduction(&e.graph.nodes[id]).op, e.graph.nodes[id].dtype);
         let (storage, at_once) = (in_registers(dtype), self.plan.split.min(MAX_LANES));
         let identity = e.code.number(dtype, op.identity(dtype));
-        let variables: Vec<_> = (0..self.lanes()).map(|_| identity.map(|word| e.code.variable(word))).collect();
+        let variables: Vec<_> =
+            (0..self.lanes()).map(|_| identity.map(|word| e.code.variable(word))).collect();
         e.repeat(self.plan.split / at_once, |e, round| {
             for (lane, &variable) in variables.iter().enumerate() {
                 let mut total = variable.map(|word| e.code.read(word));
                 for turn in 0..at_once as i64 {
-                    let slot = self.slot(storage, vector.clone(), round.clone() * at_once as i64 + turn, lane);
+                    let slot =
+                        self.slot(storage, vector.clone(), round.clone() * at_once as i64 + turn, lane);
                     let partial = e.load(shared, slot, storage);
                     total = e.code.apply(op, dtype, dtype, &[total, partial]);
                 }
@@ -263,7 +296,8 @@ impl<'a> Thread<'a> {
             for &id in self.fused.views.iter().rev().filter(|_| !self.fused.reductions.is_empty()) {
                 let (node, source) = (&nodes[id], &nodes[nodes[id].operands[0]]);
                 let Form::View(view) = &node.form else { unreachable!("only views are listed as such") };
-                let inverse = view.inverse(&source.shape, &node.shape).expect("the view shows each element once");
+                let inverse =
+                    view.inverse(&source.shape, &node.shape).expect("the view shows each element once");
                 at = e.through(&inverse, &at, &source.shape, &node.shape);
             }
             let (index, number) = e.result(&at);

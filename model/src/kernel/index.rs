@@ -56,7 +56,10 @@ impl Mul<i64> for Index {
 impl Index {
     /// The sum of coordinates times strides.
     pub fn dot(coordinates: &[Index], strides: &[usize]) -> Self {
-        coordinates.iter().zip(strides).fold(Self::default(), |sum, (at, &stride)| sum + at.clone() * stride as i64)
+        coordinates
+            .iter()
+            .zip(strides)
+            .fold(Self::default(), |sum, (at, &stride)| sum + at.clone() * stride as i64)
     }
 
     /// `(high, low)` such that this is `high * unit + low`, with in `high` all that divides evenly.
@@ -205,10 +208,14 @@ impl Builder {
         let len = self.array(memory).len as usize;
         while let Some((start, condition, _)) = elements.first() {
             let follows = |lane: usize| {
-                elements.get(lane).is_some_and(|next| next.0 == start.clone() + lane as i64 && next.1 == *condition)
+                elements
+                    .get(lane)
+                    .is_some_and(|next| next.0 == start.clone() + lane as i64 && next.1 == *condition)
             };
             let fits = |&lanes: &usize| {
-                len.is_multiple_of(lanes) && matches!(start.lane(lanes), Some((_, 0))) && (1..lanes).all(follows)
+                len.is_multiple_of(lanes)
+                    && matches!(start.lane(lanes), Some((_, 0)))
+                    && (1..lanes).all(follows)
             };
             let (run, rest) = elements.split_at(WIDTHS.into_iter().find(fits).unwrap_or(1));
             let values = run.iter().map(|element| element.2).collect();

@@ -29,7 +29,8 @@ impl Layout {
 
     /// The axes, outermost first, and their lengths in memory.
     fn order(self, shape: &[usize]) -> (Vec<usize>, Vec<usize>) {
-        let order: Vec<_> = (0..shape.len()).filter(|&axis| Some(axis) != self.inner).chain(self.inner).collect();
+        let order: Vec<_> =
+            (0..shape.len()).filter(|&axis| Some(axis) != self.inner).chain(self.inner).collect();
         let unit = |axis| if self.padded && Some(axis) == self.inner { MAX_LANES } else { 1 };
         let lengths = order.iter().map(|&axis| shape[axis].next_multiple_of(unit(axis))).collect();
         (order, lengths)

@@ -35,7 +35,8 @@ impl Pruner<'_> {
                 },
                 Statement::Variable(_, value) | Statement::Assign(_, value) => self.keep(&[*value]),
                 Statement::Load { values, memory, index } => {
-                    let lanes: Vec<_> = (0..values.len()).filter(|&lane| self.is_used(values[lane])).collect();
+                    let lanes: Vec<_> =
+                        (0..values.len()).filter(|&lane| self.is_used(values[lane])).collect();
                     if lanes.is_empty() {
                         continue;
                     }
@@ -46,7 +47,11 @@ impl Pruner<'_> {
                             let [offset, shifted] = [0, 1].map(|at| Value((self.types.len() + at) as u32));
                             self.types.extend([Type::I32; 2]);
                             kept.extend([
-                                Statement::Load { values: vec![values[lane]], memory: *memory, index: shifted },
+                                Statement::Load {
+                                    values: vec![values[lane]],
+                                    memory: *memory,
+                                    index: shifted,
+                                },
                                 Statement::Let(shifted, Expr::Binary(Binary::Add, *index, offset)),
                                 Statement::Let(offset, Expr::Constant(Type::I32, lane as u32)),
                             ]);

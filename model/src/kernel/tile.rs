@@ -72,23 +72,34 @@ impl Plan {
         });
         let steps = |axis| shape[axis] / if Some(axis) == unrolled.axis { unrolled.length } else { 1 };
         let loops: Vec<_> = order.into_iter().map(|axis| (axis, steps(axis))).collect();
-        let plan = |(rows, columns)| Self::with_tile(space, [rows, columns, unrolled], &loops, split_inside, threads);
+        let plan = |(rows, columns)| {
+            Self::with_tile(space, [rows, columns, unrolled], &loops, split_inside, threads)
+        };
         let costed = tiles(space, split_inside).into_iter().map(plan).map(|plan| (plan.cost(threads), plan));
         costed.min_by_key(|(cost, _)| *cost).expect("there is always a tile").1
     }
 
-    fn with_tile(space: &Space, runs: [Run; 3], loops: &[(usize, usize)], split_inside: bool, threads: usize) -> Self {
+    fn with_tile(
+        space: &Space,
+        runs: [Run; 3],
+        loops: &[(usize, usize)],
+        split_inside: bool,
+        threads: usize,
+    ) -> Self {
         let [rows, columns, unrolled] = runs;
         let mut grid = space.shape.to_vec();
         space.reduced.iter().for_each(|&axis| grid[axis] = 1);
         for run in [rows, columns] {
             run.axis.into_iter().for_each(|axis| grid[axis] = grid[axis].div_ceil(run.length));
         }
-        let workgroup = WORKGROUP.min(1 << (SHARED_WORDS / (rows.length * columns.length * space.words)).ilog2());
-        let mut plan = Self { rows, columns, unrolled, loops: loops.to_vec(), grid, split: 1, split_inside, tiles: 1 };
+        let workgroup =
+            WORKGROUP.min(1 << (SHARED_WORDS / (rows.length * columns.length * space.words)).ilog2());
+        let mut plan =
+            Self { rows, columns, unrolled, loops: loops.to_vec(), grid, split: 1, split_inside, tiles: 1 };
         // Neighbouring threads should read neighbouring memory, so a product keeps some columns side by side.
         let limit = MAX_SPLIT.min(if space.tiling.is_some() { workgroup / 4 } else { workgroup });
-        let wanted = |plan: &Self| plan.threads() < threads || (split_inside && plan.split < 8) || plan.turns() > 1024;
+        let wanted =
+            |plan: &Self| plan.threads() < threads || (split_inside && plan.split < 8) || plan.turns() > 1024;
         while plan.split < limit && plan.turns() >= if split_inside { 2 } else { 4 } && wanted(&plan) {
             plan.split *= 2;
         }
@@ -118,7 +129,8 @@ impl Plan {
 /// The tiles to choose from, as rows and columns.
 fn tiles(space: &Space, split_inside: bool) -> Vec<(Run, Run)> {
     let long = |axis: &usize| space.shape[*axis] > 1;
-    let columns = |axis: Option<usize>, most: usize| Run::along(axis.filter(long), |axis| space.shape[axis].min(most));
+    let columns =
+        |axis: Option<usize>, most: usize| Run::along(axis.filter(long), |axis| space.shape[axis].min(most));
     let Some(tiling) = space.tiling else {
         return vec![(Run::NONE, columns(space.inner.filter(|_| !split_inside && !space.spread), MAX_LANES))];
     };
@@ -128,5 +140,7 @@ fn tiles(space: &Space, split_inside: bool) -> Vec<(Run, Run)> {
     let heights = 1..=rows.map_or(1, |axis| space.shape[axis].min(8));
     let sizes = widths.flat_map(|width| heights.clone().map(move |height| (height, width)));
     let fitting = sizes.filter(|(height, width)| height * width * space.words <= 32);
-    fitting.map(|(height, width)| (Run::along(rows, |_| height), columns(Some(tiling.columns), width))).collect()
+    fitting
+        .map(|(height, width)| (Run::along(rows, |_| height), columns(Some(tiling.columns), width)))
+        .collect()
 }

@@ -127,7 +127,10 @@ impl<'g> Call<'g> {
 
     /// The type that an attribute names.
     pub fn dtype(&self, name: &str, default: DType) -> Lowered<DType> {
-        Ok(self.attribute(name).filter(|a| a.i != 0).map_or(Ok(default), |attribute| onnx::dtype(attribute.i))?)
+        Ok(self
+            .attribute(name)
+            .filter(|a| a.i != 0)
+            .map_or(Ok(default), |attribute| onnx::dtype(attribute.i))?)
     }
 
     pub fn constant(&self, tensor: &proto::Tensor) -> Lowered<Tensor<'g>> {
@@ -137,7 +140,9 @@ impl<'g> Call<'g> {
 
     /// The value of an optional input that must be known at compile time.
     pub fn known(&self, number: usize) -> Lowered<Option<Data>> {
-        self.optional(number).map(|input| input.data().ok_or(Problem::NotConstant(number, input.id))).transpose()
+        self.optional(number)
+            .map(|input| input.data().ok_or(Problem::NotConstant(number, input.id)))
+            .transpose()
     }
 
     /// A list that was an attribute in early versions of an operator, and is an input in later ones.

@@ -20,9 +20,18 @@ pub struct Convolution<'g> {
 impl<'g> Convolution<'g> {
     pub fn result(&self) -> Tensor<'g> {
         let spatial = self.windows.len();
-        let shape = [&[self.x.shape()[0], self.weights.shape()[0]], &Window::lengths(&self.windows)[..]].concat();
+        let shape =
+            [&[self.x.shape()[0], self.weights.shape()[0]], &Window::lengths(&self.windows)[..]].concat();
         let taps = (0..spatial).map(|axis| Coordinate::of(2 + spatial + axis));
-        let sums = convolve(self.x, self.weights, self.groups, &shape, 2 + spatial, Window::coordinates(&self.windows, 2), taps);
+        let sums = convolve(
+            self.x,
+            self.weights,
+            self.groups,
+            &shape,
+            2 + spatial,
+            Window::coordinates(&self.windows, 2),
+            taps,
+        );
         add_bias(sums, self.bias)
     }
 }
@@ -41,7 +50,8 @@ fn convolve<'g>(
     x.prefer_inner(1);
     let (depth, channel) = (weights.shape()[1], shape.len());
     let shape = [shape, &[depth]].concat();
-    let weights = weights.affine(&shape, [1, channel].map(Coordinate::of).into_iter().chain(taps).collect(), 0);
+    let weights =
+        weights.affine(&shape, [1, channel].map(Coordinate::of).into_iter().chain(taps).collect(), 0);
 
     // With the output channels split by group, the channel that each reads is a linear function too.
     let grouped = [&[shape[0], groups, shape[1] / groups], &shape[2..]].concat();
@@ -81,11 +91,16 @@ fn transposed<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let (spatial, channels) = (windows.len(), groups * filter[1]);
 
     let order: Vec<_> = [0, 2, 1].into_iter().chain(3..spatial + 3).collect();
-    weights = weights.reshape_axes(0..1, &[groups, filter[0] / groups]).permute(&order).reshape_axes(0..2, &[channels]);
-    let (mut shape, mut tap_counts, mut places, mut taps) = (vec![input[0], channels], vec![], vec![], vec![]);
+    weights = weights
+        .reshape_axes(0..1, &[groups, filter[0] / groups])
+        .permute(&order)
+        .reshape_axes(0..2, &[channels]);
+    let (mut shape, mut tap_counts, mut places, mut taps) =
+        (vec![input[0], channels], vec![], vec![], vec![]);
     for (number, window) in windows.iter().enumerate() {
         let (axis, block, tap) = (2 + number, 2 + 2 * number, 2 + 2 * spatial + number);
-        let spaced = weights.reshape_axes(axis + 1..axis + 1, &[1]).stride(axis + 1, 0, window.dilation, 1, 0);
+        let spaced =
+            weights.reshape_axes(axis + 1..axis + 1, &[1]).stride(axis + 1, 0, window.dilation, 1, 0);
         weights = spaced.reshape_axes(axis..axis + 2, &[window.size * window.dilation]);
         let count = (window.span() as usize).div_ceil(window.stride);
         shape.extend([window.input + count - 1, window.stride]);

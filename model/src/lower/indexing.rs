@@ -58,7 +58,8 @@ fn scatter_elements<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let (shape, mut targets, mut updates) = (x.shape(), indices.position(x.shape()[along]), call.input(2)?);
     updates = updates.reshape(&indices.shape());
     for axis in (0..shape.len()).filter(|&axis| axis != along) {
-        (targets, updates) = (targets.stride(axis, 0, shape[axis], 1, -1), updates.stride(axis, 0, shape[axis], 1, 0));
+        (targets, updates) =
+            (targets.stride(axis, 0, shape[axis], 1, -1), updates.stride(axis, 0, shape[axis], 1, 0));
     }
     scatter(call, x, along, targets, updates)
 }
@@ -74,19 +75,27 @@ fn scatter_slices<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
         rows = (rows + position * stride as i64).unless(ignored, -1);
     }
     let updates = call.input(2)?.reshape(&[count(&listed), count(slice)]);
-    Ok(scatter(call, x.reshape(&[count(indexed), count(slice)]), 0, rows.along(0, 2), updates)?.reshape(&shape))
+    Ok(scatter(call, x.reshape(&[count(indexed), count(slice)]), 0, rows.along(0, 2), updates)?
+        .reshape(&shape))
 }
 
 /// Sends each update to its target along an axis. Each result looks through all targets, so no two threads write
 /// one element, and a target out of range is ignored.
-fn scatter<'g>(call: &Call<'g>, x: Tensor<'g>, axis: usize, targets: Tensor<'g>, updates: Tensor<'g>) -> Lowered<Tensor<'g>> {
+fn scatter<'g>(
+    call: &Call<'g>,
+    x: Tensor<'g>,
+    axis: usize,
+    targets: Tensor<'g>,
+    updates: Tensor<'g>,
+) -> Lowered<Tensor<'g>> {
     if updates.count() == 0 {
         return Ok(x);
     }
     let opened = |all: Tensor<'g>| all.reshape_axes(axis..axis, &[1]);
     let places = call.graph.coordinates(&x.reshape_axes(axis + 1..axis + 1, &[1]).shape(), axis);
     let hits = opened(targets).equal(places);
-    let over_hits = |values, op: Op, none: Scalar| hits.select(values, none).reduce(op, &[axis + 1]).at(axis + 1, 0);
+    let over_hits =
+        |values, op: Op, none: Scalar| hits.select(values, none).reduce(op, &[axis + 1]).at(axis + 1, 0);
     let op = match call.text("reduction", "none") {
         "add" => Op::Add,
         "mul" => Op::Mul,
@@ -106,18 +115,26 @@ fn one_hot<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let depth = crate::onnx::shape(&[call.scalar(1)?.map_or(-1, Scalar::int)])?[0];
     let axis = axis(call.int("axis", -1), x.rank() + 1)?;
     let classes = call.graph.coordinates(&[depth], 0).along(axis, x.rank() + 1);
-    Ok(x.position(depth).reshape_axes(axis..axis, &[1]).equal(classes).select(values.at(0, 1), values.at(0, 0)))
+    Ok(x.position(depth)
+        .reshape_axes(axis..axis, &[1])
+        .equal(classes)
+        .select(values.at(0, 1), values.at(0, 0)))
 }
 
 fn triangle<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let x = call.ranked(0, 2)?;
-    let edge = call.optional(1).map_or(call.graph.splat(DType::I32, &[], 0), |edge| edge.reshape(&[]).saturated());
-    Ok(x.unless(if call.int("upper", 1) != 0 { diagonals(x).less(edge) } else { diagonals(x).greater(edge) }, 0))
+    let edge =
+        call.optional(1).map_or(call.graph.splat(DType::I32, &[], 0), |edge| edge.reshape(&[]).saturated());
+    Ok(x.unless(
+        if call.int("upper", 1) != 0 { diagonals(x).less(edge) } else { diagonals(x).greater(edge) },
+        0,
+    ))
 }
 
 fn reverse_sequence<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let x = call.ranked(0, 2)?;
     let (time, batch) = (axis(call.int("time_axis", 0), 2)?, axis(call.int("batch_axis", 1), 2)?);
-    let (steps, lengths) = (call.graph.coordinates(&x.shape(), time), indices(call, 1)?.saturated().along(batch, x.rank()));
+    let (steps, lengths) =
+        (call.graph.coordinates(&x.shape(), time), indices(call, 1)?.saturated().along(batch, x.rank()));
     Ok(x.take_along(time, steps.less(lengths).select(lengths - 1 - steps, steps).broadcast(&x.shape())))
 }

@@ -43,7 +43,8 @@ pub fn ports(onnx: &Onnx, options: &Options) -> Result<Vec<Port>> {
     let (mut ports, mut open) = (Vec::new(), Vec::new());
     for input in &inputs {
         let invalid = |problem| Error::Invalid(format!("input {:?}: {problem}", input.name));
-        let dtype = input.dtype.ok_or_else(|| invalid(format!("the type {} is not supported", input.type_name)))?;
+        let dtype =
+            input.dtype.ok_or_else(|| invalid(format!("the type {} is not supported", input.type_name)))?;
         match given(&input.name).cloned().or_else(|| input.shape.as_ref()?.iter().map(length).collect()) {
             Some(shape) => {
                 let ty = TensorType::new(dtype, onnx::shape(&shape).map_err(invalid)?);
@@ -54,7 +55,9 @@ pub fn ports(onnx: &Onnx, options: &Options) -> Result<Vec<Port>> {
     }
     if !open.is_empty() {
         let open = open.join(", ");
-        return Err(Error::Invalid(format!("give shapes (`--shape NAME=1x3x224x224`) for the open inputs {open}")));
+        return Err(Error::Invalid(format!(
+            "give shapes (`--shape NAME=1x3x224x224`) for the open inputs {open}"
+        )));
     }
     Ok(ports)
 }

@@ -64,7 +64,9 @@ pub fn unsupported(onnx: &Onnx) -> Result<BTreeMap<String, Vec<String>>> {
     let unneeded: HashSet<_> = unneeded.collect();
     let mut unsupported = BTreeMap::<_, Vec<_>>::new();
     for node in onnx::all_nodes(&onnx.graph) {
-        if supported.binary_search(&&*node.operator()).is_err() && !unneeded.contains(&std::ptr::from_ref(node)) {
+        if supported.binary_search(&&*node.operator()).is_err()
+            && !unneeded.contains(&std::ptr::from_ref(node))
+        {
             unsupported.entry(node.operator()).or_default().push(node.label().to_owned());
         }
     }
@@ -100,7 +102,9 @@ pub fn lower<'m>(onnx: &'m Onnx, options: &Options) -> Result<Program<'m>> {
     let timeless = onnx.graph.node.iter().all(|node| TIMELESS.contains(&node.op_type.as_str()));
     if !OPSETS.contains(&onnx.opset) && !timeless {
         let (opset, first, last) = (onnx.opset, OPSETS.start(), OPSETS.end());
-        return Err(Error::Invalid(format!("the model has opset {opset}, but only {first} to {last} are supported")));
+        return Err(Error::Invalid(format!(
+            "the model has opset {opset}, but only {first} to {last} are supported"
+        )));
     }
     let ports = inputs::ports(onnx, options)?;
     let mut fixed = BTreeMap::new();
@@ -120,7 +124,9 @@ pub fn lower<'m>(onnx: &'m Onnx, options: &Options) -> Result<Program<'m>> {
         let name = &node.input[number];
         let behind = graph.inputs_behind(tensor);
         if behind.is_empty() {
-            return Err(node.error(format!("its input {name:?} decides a shape, but is too much work to compute")));
+            return Err(
+                node.error(format!("its input {name:?} decides a shape, but is too much work to compute"))
+            );
         }
         for (port, _) in inputs.iter().filter(|(_, id)| behind.contains(id)) {
             let problem = format!("its input {name:?} decides a shape or an axis, but depends on");
@@ -128,7 +134,9 @@ pub fn lower<'m>(onnx: &'m Onnx, options: &Options) -> Result<Program<'m>> {
                 return Err(node.error(format!("{problem} data computed from {:?}", port.name)));
             }
             let Some(example) = options.examples.get(&port.name) else {
-                return Err(node.error(format!("{problem} the input {:?}; give a value to fix it at", port.name)));
+                return Err(
+                    node.error(format!("{problem} the input {:?}; give a value to fix it at", port.name))
+                );
             };
             example.check("input", port)?;
             fixed.insert(port.name.clone(), example.clone());
@@ -146,18 +154,26 @@ fn connect<'m>(
     results: Vec<Id>,
 ) -> Result<Program<'m>> {
     let (mut outputs, mut fed, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-    let places: HashMap<_, _> = inputs.iter().cloned().map(|(port, id)| (port.name.clone(), (port, id))).collect();
+    let places: HashMap<_, _> =
+        inputs.iter().cloned().map(|(port, id)| (port.name.clone(), (port, id))).collect();
     for (info, result) in onnx.graph.output.iter().zip(results).filter(|(info, _)| seen.insert(&info.name)) {
         graph.set_origin(graph.origin_of(result));
         let copy = graph.tensor(result).copy();
         let port = Port { name: info.name.clone(), ty: hcq::TensorType::new(copy.dtype(), copy.shape()) };
         match info.name.strip_prefix(NEXT).and_then(|name| places.get(name)) {
-            Some((input, id)) if input.ty == port.ty && !fixed.contains_key(&input.name) => fed.push((input, *id, copy)),
+            Some((input, id)) if input.ty == port.ty && !fixed.contains_key(&input.name) => {
+                fed.push((input, *id, copy))
+            }
             _ => outputs.push((port, copy.id)),
         }
     }
     graph.set_origin(None);
-    let state = |(port, input, next): (&Port, Id, Tensor)| State { port: port.clone(), input, next: next.id, update: next.copy().id };
+    let state = |(port, input, next): (&Port, Id, Tensor)| State {
+        port: port.clone(),
+        input,
+        next: next.id,
+        update: next.copy().id,
+    };
     let states: Vec<_> = fed.into_iter().map(state).collect();
     let stateful: HashSet<_> = states.iter().map(|state| state.input).collect();
     inputs.retain(|(_, id)| !stateful.contains(id));
@@ -205,7 +221,8 @@ impl<'g, 'm: 'g> Importer<'g, 'm> {
     fn input(&mut self, Port { name, ty }: &Port, fixed: &BTreeMap<String, Array>) -> Id {
         let input = self.graph.input(ty.dtype, &ty.shape);
         let data = fixed.get(name).map(Array::data);
-        self.tensors.insert(name.clone(), data.map_or(input, |data| self.graph.constant(ty.dtype, &ty.shape, data)));
+        self.tensors
+            .insert(name.clone(), data.map_or(input, |data| self.graph.constant(ty.dtype, &ty.shape, data)));
         input.id
     }
 
@@ -223,7 +240,9 @@ impl<'g, 'm: 'g> Importer<'g, 'm> {
             self.node(node)?;
         }
         let outputs = graph.output.iter().map(|output| self.tensor(&output.name));
-        Ok(outputs.collect::<Result<_, _>>().map_err(|problem| Error::Invalid(format!("an output: {problem}")))?)
+        Ok(outputs
+            .collect::<Result<_, _>>()
+            .map_err(|problem| Error::Invalid(format!("an output: {problem}")))?)
     }
 
     fn node(&mut self, node: &'m proto::Node) -> Result<(), Stop<'m>> {
@@ -245,17 +264,25 @@ impl<'g, 'm: 'g> Importer<'g, 'm> {
                 let taken = call.scalar(0).map_err(stop)?.is_some_and(|condition| condition.int() != 0);
                 let branch = if taken { "then_branch" } else { "else_branch" };
                 let branch = node.attribute.iter().find(|attribute| attribute.name == branch);
-                self.graph(branch.and_then(|branch| branch.g.as_deref()).ok_or_else(|| node.error("it lacks a branch"))?)?
+                self.graph(
+                    branch
+                        .and_then(|branch| branch.g.as_deref())
+                        .ok_or_else(|| node.error("it lacks a branch"))?,
+                )?
             }
         };
         if let Some(problem) = self.graph.take_problem() {
             return Err(node.error(problem).into());
         }
         if self.graph.len() > MAX_STEPS {
-            return Err(node.error(format!("here the model passes the limit of {MAX_STEPS} basic steps")).into());
+            return Err(node
+                .error(format!("here the model passes the limit of {MAX_STEPS} basic steps"))
+                .into());
         }
         for (number, name) in node.output.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
-            let output = outputs.get(number).ok_or_else(|| node.error(format!("its output {number} is not supported")))?;
+            let output = outputs
+                .get(number)
+                .ok_or_else(|| node.error(format!("its output {number} is not supported")))?;
             onnx::shape(&output.shape()).map_err(|problem| node.error(problem))?;
             output.allow_half(self.fp16);
             self.weights.remove(name.as_str());

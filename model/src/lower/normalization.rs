@@ -35,7 +35,8 @@ fn standardize<'g>(x: Tensor<'g>, axes: &[usize], epsilon: f32) -> (Tensor<'g>, 
 
 /// Applies the scale and the bias of each channel.
 fn per_channel<'g>(call: &Call<'g>, x: Tensor<'g>) -> Lowered<Tensor<'g>> {
-    let [scale, bias] = [call.input(1)?, call.input(2)?].map(|values| values.along(1, x.rank()).broadcast(&x.shape()));
+    let [scale, bias] =
+        [call.input(1)?, call.input(2)?].map(|values| values.along(1, x.rank()).broadcast(&x.shape()));
     Ok(x * scale + bias)
 }
 
@@ -47,7 +48,8 @@ fn batch<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let input = |number| call.input(number).map(|values| values.reshape(&channels).cast(DType::F32));
     let gain = input(1)? / (input(4)? + epsilon(call)).sqrt();
     let shift = input(2)? - input(3)? * gain;
-    let foldable = call.after.clone().filter(|convolution| convolution.weights.is_constant() && gain.is_constant());
+    let foldable =
+        call.after.clone().filter(|convolution| convolution.weights.is_constant() && gain.is_constant());
     let Some(mut convolution) = foldable else {
         return Ok(x * gain.along(1, x.rank()) + shift.along(1, x.rank()));
     };

@@ -65,7 +65,8 @@ fn max_pool<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
             (2..rank).for_each(|axis| steps[axis] = shape[2..axis].iter().product());
         }
         let offset = |axis: usize| call.graph.coordinates(&shape, axis) * steps[axis] as i64;
-        let offsets = pool.slide((1..rank).map(offset).fold(offset(0), |sum, next| sum + next), i32::MAX.into());
+        let offsets =
+            pool.slide((1..rank).map(offset).fold(offset(0), |sum, next| sum + next), i32::MAX.into());
         let wins = pool.slide(x, 0.into()).equal(largest.reshape_axes(rank..rank, &vec![1; rank - 2]));
         call.also(pool.combine(wins.select(offsets, i32::MAX), Op::Min).cast(DType::I64));
     }
@@ -76,11 +77,14 @@ fn average_pool<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let (x, pool) = (call.x()?, Pool::new(call)?);
     let mut mean = pool.reduce(x, Op::Add);
     for (axis, window) in (2..).zip(&pool.windows) {
-        let (before, after) = if call.flag("count_include_pad") { (window.before, window.after) } else { (0, 0) };
+        let (before, after) =
+            if call.flag("count_include_pad") { (window.before, window.after) } else { (0, 0) };
         let counted = call.graph.splat(DType::F32, &[(before + window.input as i64 + after) as usize], 1);
         let shifted = [Window { before: window.before - before, ..*window }];
         let sizes = counted.affine(&Window::lengths(&shifted), Window::coordinates(&shifted, 0).collect(), 0);
-        let sizes = sizes.as_splat().map_or_else(|| sizes.sum(&[1]), |_| call.graph.splat(DType::F32, &[], window.size as i64));
+        let sizes = sizes
+            .as_splat()
+            .map_or_else(|| sizes.sum(&[1]), |_| call.graph.splat(DType::F32, &[], window.size as i64));
         mean = mean / sizes.along(axis, pool.rank);
     }
     Ok(mean)

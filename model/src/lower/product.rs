@@ -28,7 +28,8 @@ fn gemm<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
         require!(matrix.rank() == 2, "its input {number} is {matrix}, which is no matrix");
         Lowered::Ok(if call.flag(turn) { matrix.permute(&[1, 0]) } else { matrix })
     };
-    let scaled = |x: Tensor<'g>, name| Some(call.float(name, 1.0)).filter(|&by| by != 1.0).map_or(x, |by| x * by);
+    let scaled =
+        |x: Tensor<'g>, name| Some(call.float(name, 1.0)).filter(|&by| by != 1.0).map_or(x, |by| x * by);
     let product = scaled(matrix(0, "transA")?.matmul(matrix(1, "transB")?), "alpha");
     let bias = call.optional(2).filter(|_| call.float("beta", 1.0) != 0.0);
     Ok(bias.map_or(product, |bias| product + scaled(bias, "beta").broadcast(&product.shape())))
@@ -40,14 +41,18 @@ const FIRST_LETTER: Label = b'A';
 
 fn labels(term: &str, dotted: impl FnOnce(usize) -> usize) -> Lowered<Vec<Label>> {
     let (front, back) = term.split_once("...").unwrap_or((term, ""));
-    require!(front.bytes().chain(back.bytes()).all(|byte| byte.is_ascii_alphabetic()), "it cannot read {term:?}");
+    require!(
+        front.bytes().chain(back.bytes()).all(|byte| byte.is_ascii_alphabetic()),
+        "it cannot read {term:?}"
+    );
     let hidden = if term.contains("...") { dotted(front.len() + back.len()) } else { 0 };
     Ok(front.bytes().chain((0..hidden as Label).rev()).chain(back.bytes()).collect())
 }
 
 fn einsum<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let (equation, inputs) = (call.text("equation", "").replace(' ', ""), call.all()?);
-    let (sources, target) = equation.split_once("->").map_or((&*equation, None), |(from, to)| (from, Some(to)));
+    let (sources, target) =
+        equation.split_once("->").map_or((&*equation, None), |(from, to)| (from, Some(to)));
     require!(sources.split(',').count() == inputs.len(), "{equation:?} is not for {} input(s)", inputs.len());
     let (mut terms, mut lengths, mut uses) = (Vec::new(), BTreeMap::new(), BTreeMap::<_, usize>::new());
     for (term, input) in sources.split(',').zip(inputs) {
@@ -64,7 +69,10 @@ fn einsum<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let implied: String = "...".chars().chain(once.map(|(&label, _)| char::from(label))).collect();
     let output = labels(target.unwrap_or(&implied), |_| lengths.range(..FIRST_LETTER).count())?;
     let valid = |(at, label): (usize, &Label)| lengths.contains_key(label) && !output[..at].contains(label);
-    require!(output.iter().enumerate().all(valid), "the output of {equation:?} is not made of its inputs' axes");
+    require!(
+        output.iter().enumerate().all(valid),
+        "the output of {equation:?} is not made of its inputs' axes"
+    );
 
     let mut result = terms.remove(0);
     for (_, labels) in terms.first().into_iter().chain([&result]) {
@@ -72,11 +80,20 @@ fn einsum<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     }
     for at in 0..terms.len().max(1) {
         // Axes that later inputs need are kept until then.
-        let present = |label: &Label| result.1.contains(label) || terms.get(at).is_none_or(|term| term.1.contains(label));
-        let later = uses.iter().filter(|&(label, &left)| left > 0 && !output.contains(label)).map(|(&label, _)| label);
+        let present = |label: &Label| {
+            result.1.contains(label) || terms.get(at).is_none_or(|term| term.1.contains(label))
+        };
+        let later = uses
+            .iter()
+            .filter(|&(label, &left)| left > 0 && !output.contains(label))
+            .map(|(&label, _)| label);
         let kept: Vec<_> = output.iter().copied().chain(later).filter(present).collect();
         result = (multiply(&result, terms.get(at), &kept, &lengths), kept);
-        terms.get(at + 1).iter().flat_map(|term| &term.1).for_each(|label| *uses.entry(*label).or_default() -= 1);
+        terms
+            .get(at + 1)
+            .iter()
+            .flat_map(|term| &term.1)
+            .for_each(|label| *uses.entry(*label).or_default() -= 1);
     }
     Ok(result.0)
 }
@@ -84,14 +101,22 @@ fn einsum<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
 type Term<'g> = (Tensor<'g>, Vec<Label>);
 
 /// Multiplies one or two terms, and sums over the axes that are not kept.
-fn multiply<'g>(a: &Term<'g>, b: Option<&Term<'g>>, kept: &[Label], lengths: &BTreeMap<Label, usize>) -> Tensor<'g> {
+fn multiply<'g>(
+    a: &Term<'g>,
+    b: Option<&Term<'g>>,
+    kept: &[Label],
+    lengths: &BTreeMap<Label, usize>,
+) -> Tensor<'g> {
     let mut all = kept.to_vec();
     for label in a.1.iter().chain(b.iter().flat_map(|b| &b.1)) {
         all.extend((!all.contains(label)).then_some(label));
     }
     let shape: Vec<_> = all.iter().map(|label| lengths[label]).collect();
     let spread = |(tensor, labels): &Term<'g>| {
-        tensor.place(&shape, &Vec::from_iter(labels.iter().filter_map(|label| all.iter().position(|own| own == label))))
+        tensor.place(
+            &shape,
+            &Vec::from_iter(labels.iter().filter_map(|label| all.iter().position(|own| own == label))),
+        )
     };
     if let (Some(b), Some(last)) = (b, kept.last()) {
         let owner = if b.1.contains(last) { b } else { a };

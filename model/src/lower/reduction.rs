@@ -33,7 +33,9 @@ fn reduce<'g>(call: &Call<'g>, function: fn(Tensor<'g>, &[usize]) -> Tensor<'g>)
 
 fn drop_axes<'g>(call: &Call<'g>, reduced: Tensor<'g>, axes: &[usize]) -> Tensor<'g> {
     let kept = |(axis, _): &(usize, usize)| call.int("keepdims", 1) != 0 || !axes.contains(axis);
-    reduced.reshape(&Vec::from_iter(reduced.shape().into_iter().enumerate().filter(kept).map(|(_, length)| length)))
+    reduced.reshape(&Vec::from_iter(
+        reduced.shape().into_iter().enumerate().filter(kept).map(|(_, length)| length),
+    ))
 }
 
 fn log_sum_exp<'g>(x: Tensor<'g>, axes: &[usize]) -> Tensor<'g> {
@@ -54,14 +56,20 @@ pub fn position_of(x: Tensor<'_>, extreme: Op, axis: usize, last: bool) -> Tenso
 fn argument<'g>(call: &Call<'g>, extreme: Op) -> Lowered<Tensor<'g>> {
     let (x, axis) = (call.x()?, call.axis(0)?);
     require!(x.shape()[axis] > 0, "axis {axis} of {x} is empty");
-    Ok(drop_axes(call, position_of(x, extreme, axis, call.flag("select_last_index")).cast(DType::I64), &[axis]))
+    Ok(drop_axes(
+        call,
+        position_of(x, extreme, axis, call.flag("select_last_index")).cast(DType::I64),
+        &[axis],
+    ))
 }
 
 fn running_sum<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let x = call.x()?;
     let axis = axis(call.scalar(1)?.map_or(0, Scalar::int), x.rank())?;
     let length = x.shape()[axis];
-    let turn = |x: Tensor<'g>| if call.flag("reverse") { x.stride(axis, length as i64 - 1, length, -1, 0) } else { x };
+    let turn = |x: Tensor<'g>| {
+        if call.flag("reverse") { x.stride(axis, length as i64 - 1, length, -1, 0) } else { x }
+    };
     Ok(turn(turn(x).stride(axis, -i64::from(call.flag("exclusive")), length, 1, 0).running_sum(axis)))
 }
 
@@ -87,7 +95,8 @@ fn best(x: Tensor<'_>, wanted: usize, largest: bool) -> Tensor<'_> {
     let entries = x.stride(last, 0, heats * heat, 1, worst).reshape_axes(last..last + 1, &[heats, heat]);
     let winners = ranked(entries, wanted, largest);
     let places = winners + x.graph.coordinates(&winners.shape(), last) * heat as i64;
-    let [finalists, places] = [entries.take_along(last + 1, winners), places].map(|all| all.reshape_axes(last..last + 2, &[heats * wanted]));
+    let [finalists, places] = [entries.take_along(last + 1, winners), places]
+        .map(|all| all.reshape_axes(last..last + 2, &[heats * wanted]));
     places.take_along(last, best(finalists, wanted, largest))
 }
 
@@ -95,7 +104,8 @@ fn best(x: Tensor<'_>, wanted: usize, largest: bool) -> Tensor<'_> {
 fn ranked(x: Tensor<'_>, wanted: usize, largest: bool) -> Tensor<'_> {
     let (graph, last) = (x.graph, x.rank() - 1);
     let (own, other) = (x.reshape_axes(last + 1..last + 1, &[1]), x.reshape_axes(last..last, &[1]));
-    let (own_place, other_place) = (graph.coordinates(&own.shape(), last), graph.coordinates(&other.shape(), last + 1));
+    let (own_place, other_place) =
+        (graph.coordinates(&own.shape(), last), graph.coordinates(&other.shape(), last + 1));
     let [low, high] = if largest { [own, other] } else { [other, own] };
     let (mut beaten, mut tied) = (low.less(high), low.equal(high));
     if x.is_float() {

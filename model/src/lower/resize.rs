@@ -28,7 +28,9 @@ fn is_early(call: &Call) -> bool {
 fn stretches(call: &Call) -> Lowered<Vec<Stretch>> {
     let shape = call.x()?.shape();
     let axes = axes(call.ints("axes"), shape.len())?;
-    let floats = |number| Lowered::Ok(call.known(number)?.map_or(vec![], |data| data.iter().map(Scalar::float).collect()));
+    let floats = |number| {
+        Lowered::Ok(call.known(number)?.map_or(vec![], |data| data.iter().map(Scalar::float).collect()))
+    };
     let listed = call.attribute("scales").map(|scales| Ok(scales.floats.clone()));
     let mut scales = listed.unwrap_or_else(|| floats(if is_early(call) { 1 } else { 2 }))?;
     let mut sizes = onnx::shape(&call.list("sizes", 3)?.unwrap_or_default())?;
@@ -50,13 +52,25 @@ fn stretches(call: &Call) -> Lowered<Vec<Stretch>> {
     }
     let valid = scales.len() == axes.len() && scales.iter().all(|&scale| scale > 0.0 && scale.is_finite());
     require!(valid, "it cannot resize {shape:?} by {scales:?}");
-    require!(sizes.iter().chain(&shape).all(|&length| length <= MAX_LENGTH), "an axis is past the limit of {MAX_LENGTH}");
+    require!(
+        sizes.iter().chain(&shape).all(|&length| length <= MAX_LENGTH),
+        "an axis is past the limit of {MAX_LENGTH}"
+    );
     let region = if crops(call) { floats(1)? } else { [0.0, 1.0].map(|end| vec![end; axes.len()]).concat() };
     require!(region.len() == 2 * axes.len(), "its region {region:?} is not for {} axes", axes.len());
-    let stretch = |(at, &axis): (usize, &usize)| {
-        Stretch { axis, from: shape[axis], to: sizes[at], scale: scales[at], region: (region[at], region[axes.len() + at]) }
+    let stretch = |(at, &axis): (usize, &usize)| Stretch {
+        axis,
+        from: shape[axis],
+        to: sizes[at],
+        scale: scales[at],
+        region: (region[at], region[axes.len() + at]),
     };
-    Ok(axes.iter().enumerate().map(stretch).filter(|axis| axis.scale != 1.0 || axis.region != (0.0, 1.0)).collect())
+    Ok(axes
+        .iter()
+        .enumerate()
+        .map(stretch)
+        .filter(|axis| axis.scale != 1.0 || axis.region != (0.0, 1.0))
+        .collect())
 }
 
 fn crops(call: &Call) -> bool {
@@ -68,7 +82,8 @@ impl Stretch {
     fn sources(&self, call: &Call) -> Lowered<Vec<f32>> {
         let (from, to, scale, (start, end)) = (self.from as f32, self.to as f32, self.scale, self.region);
         let exact = if (from * scale - to).abs() < 1e-3 { to } else { from * scale };
-        let mode = call.text("coordinate_transformation_mode", if is_early(call) { "asymmetric" } else { "half_pixel" });
+        let mode = call
+            .text("coordinate_transformation_mode", if is_early(call) { "asymmetric" } else { "half_pixel" });
         let source = |at: f32| {
             Ok(match mode {
                 "pytorch_half_pixel" | "align_corners" if self.to == 1 => 0.0,
@@ -78,7 +93,9 @@ impl Stretch {
                 "asymmetric" => at / scale,
                 "align_corners" => at * (from - 1.0) / (exact - 1.0),
                 "tf_crop_and_resize" if self.to == 1 => (start + end) / 2.0 * (from - 1.0),
-                "tf_crop_and_resize" => start * (from - 1.0) + at * (end - start) * (from - 1.0) / (exact - 1.0),
+                "tf_crop_and_resize" => {
+                    start * (from - 1.0) + at * (end - start) * (from - 1.0) / (exact - 1.0)
+                }
                 other => refuse!("there is no coordinate_transformation_mode {other:?}"),
             })
         };
@@ -91,32 +108,41 @@ impl Stretch {
 
     fn nearest(&self, call: &Call) -> Lowered<Vec<i64>> {
         let early = if self.scale < 1.0 { "ceil" } else { "floor" };
-        let round: fn(f32) -> f32 = match call.text("nearest_mode", if is_early(call) { early } else { "round_prefer_floor" }) {
-            "round_prefer_floor" => |x| (x - 0.5).ceil(),
-            "round_prefer_ceil" => |x| (x + 0.5).floor(),
-            "floor" => f32::floor,
-            "ceil" => f32::ceil,
-            other => refuse!("there is no nearest_mode {other:?}"),
-        };
+        let round: fn(f32) -> f32 =
+            match call.text("nearest_mode", if is_early(call) { early } else { "round_prefer_floor" }) {
+                "round_prefer_floor" => |x| (x - 0.5).ceil(),
+                "round_prefer_ceil" => |x| (x + 0.5).floor(),
+                "floor" => f32::floor,
+                "ceil" => f32::ceil,
+                other => refuse!("there is no nearest_mode {other:?}"),
+            };
         Ok(self.sources(call)?.into_iter().map(|source| self.clamp(round(source))).collect())
     }
 
     /// Blends along the axis with a filter that is zero beyond `radius`.
-    fn blend<'g>(&self, call: &Call<'g>, x: Tensor<'g>, radius: f32, filter: impl Fn(f32) -> f32) -> Lowered<Tensor<'g>> {
+    fn blend<'g>(
+        &self,
+        call: &Call<'g>,
+        x: Tensor<'g>,
+        radius: f32,
+        filter: impl Fn(f32) -> f32,
+    ) -> Lowered<Tensor<'g>> {
         let narrowing = if call.flag("antialias") && self.to > 0 { self.scale.min(1.0) } else { 1.0 };
         let reach = (radius / narrowing).ceil() as i64;
         let (mut positions, mut weights) = (Vec::new(), Vec::new());
         for source in self.sources(call)? {
             let taps = (1 - reach..=reach).map(|tap| source.floor() + tap as f32);
             let counts = |tap: f32| !call.flag("exclude_outside") || (0.0..self.from as f32).contains(&tap);
-            let weight = |tap: f32| if counts(tap) { filter(((tap - source) * narrowing).abs()) } else { 0.0 };
+            let weight =
+                |tap: f32| if counts(tap) { filter(((tap - source) * narrowing).abs()) } else { 0.0 };
             let total: f32 = taps.clone().map(weight).sum();
             weights.extend(taps.clone().map(|tap| weight(tap) / total));
             positions.extend(taps.map(|tap| self.clamp(tap)));
         }
         let (table, axis) = ([self.to, 2 * reach as usize], self.axis);
         let taken = x.take(axis, call.graph.vector(DType::I32, positions).reshape(&table));
-        let weights = call.graph.vector(DType::F32, weights).reshape(&table).place(&taken.shape(), &[axis, axis + 1]);
+        let weights =
+            call.graph.vector(DType::F32, weights).reshape(&table).place(&taken.shape(), &[axis, axis + 1]);
         Ok((taken * weights).sum(&[axis + 1]).at(axis + 1, 0))
     }
 }
@@ -143,7 +169,8 @@ fn resize<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     }
     x = x.pick(&picks);
     for stretch in stretches.iter().filter(|_| crops(call)) {
-        let outside = stretch.sources(call)?.into_iter().map(|at| !(0.0..=stretch.from as f32 - 1.0).contains(&at));
+        let outside =
+            stretch.sources(call)?.into_iter().map(|at| !(0.0..=stretch.from as f32 - 1.0).contains(&at));
         let outside = call.graph.vector(DType::Bool, outside).along(stretch.axis, x.rank());
         x = x.unless(outside, call.float("extrapolation_value", 0.0));
     }

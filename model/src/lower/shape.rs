@@ -55,7 +55,11 @@ fn range<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
         refuse!("it needs a start, an end and a step")
     };
     let x = call.x()?;
-    let span = if x.is_float() { (end.float() - start.float()).into() } else { end.int().saturating_sub(start.int()) as f64 };
+    let span = if x.is_float() {
+        (end.float() - start.float()).into()
+    } else {
+        end.int().saturating_sub(start.int()) as f64
+    };
     let length = (span / if x.is_float() { step.float().into() } else { step.int() as f64 }).ceil();
     require!(length <= MAX_LIST as f64, "its length is past the limit of {MAX_LIST}");
     let value = |at: i64| match x.is_float() {
@@ -88,14 +92,20 @@ fn from_start(position: i64, length: usize) -> i64 {
 
 fn shape<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let shape = call.x()?.shape();
-    let [start, end] = [call.int("start", 0), call.int("end", i64::MAX)].map(|at| from_start(at, shape.len()).max(0));
-    Ok(call.graph.vector(DType::I64, shape.iter().take(end as usize).skip(start as usize).map(|&length| length as i64)))
+    let [start, end] =
+        [call.int("start", 0), call.int("end", i64::MAX)].map(|at| from_start(at, shape.len()).max(0));
+    Ok(call.graph.vector(
+        DType::I64,
+        shape.iter().take(end as usize).skip(start as usize).map(|&length| length as i64),
+    ))
 }
 
 fn reshape<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let (x, wanted) = (call.x()?, call.required_list("shape", 1)?);
     let (old, mut shape) = (x.shape(), wanted.clone());
-    for (axis, length) in shape.iter_mut().enumerate().filter(|(_, length)| **length == 0 && !call.flag("allowzero")) {
+    for (axis, length) in
+        shape.iter_mut().enumerate().filter(|(_, length)| **length == 0 && !call.flag("allowzero"))
+    {
         *length = old.get(axis).map_or(0, |&length| length as i64);
     }
     if let Some(open) = shape.iter().position(|&length| length == -1) {
@@ -125,7 +135,9 @@ fn unsqueeze<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let (x, given) = (call.x()?, call.required_list("axes", 1)?);
     let rank = onnx::shape(&vec![1; x.rank() + given.len()])?.len();
     let (axes, mut old) = (axes(Some(given), rank)?, x.shape().into_iter());
-    Ok(x.reshape(&Vec::from_iter((0..rank).filter_map(|axis| if axes.contains(&axis) { Some(1) } else { old.next() }))))
+    Ok(x.reshape(&Vec::from_iter(
+        (0..rank).filter_map(|axis| if axes.contains(&axis) { Some(1) } else { old.next() }),
+    )))
 }
 
 fn transpose<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
@@ -152,9 +164,13 @@ fn split<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let length = x.shape()[axis] as i64;
     let even = (length as usize).div_ceil(parts) as i64;
     let sizes = call.list("split", 1)?.filter(|sizes| !sizes.is_empty());
-    let sizes = sizes.unwrap_or_else(|| (0..parts as i64).map(|part| (length - part * even).clamp(0, even)).collect());
+    let sizes = sizes
+        .unwrap_or_else(|| (0..parts as i64).map(|part| (length - part * even).clamp(0, even)).collect());
     let valid = sizes.len() == parts && sizes.iter().all(|size| (0..=length).contains(size));
-    require!(valid && sizes.iter().sum::<i64>() == length, "cannot split axis {axis} of {x} into {parts} of {sizes:?}");
+    require!(
+        valid && sizes.iter().sum::<i64>() == length,
+        "cannot split axis {axis} of {x} into {parts} of {sizes:?}"
+    );
     let mut start = sizes[0] as usize;
     for &size in &sizes[1..] {
         call.also(x.slice(axis, start, size as usize));
@@ -188,7 +204,8 @@ fn pad<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let fill = value.map_or(Some(call.float("value", 0.0).into()), Tensor::as_splat);
     let (mut inside, mut picks) = (call.graph.splat(DType::Bool, &x.shape(), true), vec![None; x.rank()]);
     for (at, &axis) in axes.iter().enumerate() {
-        let (length, before, after) = (x.shape()[axis] as i64, clamped(pads[at]), clamped(pads[axes.len() + at]));
+        let (length, before, after) =
+            (x.shape()[axis] as i64, clamped(pads[at]), clamped(pads[axes.len() + at]));
         let padded = onnx::shape(&[before + length + after])?[0];
         if mode == "constant" {
             x = x.stride(axis, -before, padded, 1, fill.unwrap_or(0.into()));
@@ -199,14 +216,16 @@ fn pad<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
             require!(kept > 0 && padded <= MAX_LIST, "cannot pad axis {axis} of {x} by {before} and {after}");
             let period = (2 * kept - 2).max(1);
             let source = |at: i64| {
-                Ok(first + match mode {
-                    "edge" => at.clamp(0, kept - 1),
-                    "wrap" => at.rem_euclid(kept),
-                    "reflect" => at.rem_euclid(period).min(period - at.rem_euclid(period)),
-                    other => refuse!("there is no mode {other:?}"),
-                })
+                Ok(first
+                    + match mode {
+                        "edge" => at.clamp(0, kept - 1),
+                        "wrap" => at.rem_euclid(kept),
+                        "reflect" => at.rem_euclid(period).min(period - at.rem_euclid(period)),
+                        other => refuse!("there is no mode {other:?}"),
+                    })
             };
-            picks[axis] = Some((0..padded as i64).map(|at| source(at - before.max(0))).collect::<Lowered<_>>()?);
+            picks[axis] =
+                Some((0..padded as i64).map(|at| source(at - before.max(0))).collect::<Lowered<_>>()?);
         }
     }
     Ok(match (value, fill) {
@@ -219,7 +238,9 @@ fn center<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let (x, wanted) = (call.x()?, onnx::shape(&call.required_list("shape", 1)?)?);
     let axes = axes(call.ints("axes"), x.rank())?;
     require!(axes.len() == wanted.len(), "its shape {wanted:?} is not for {} axes", axes.len());
-    let fit = |x: Tensor<'g>, (axis, length): (usize, usize)| x.stride(axis, (x.shape()[axis] as i64 - length as i64) / 2, length, 1, 0);
+    let fit = |x: Tensor<'g>, (axis, length): (usize, usize)| {
+        x.stride(axis, (x.shape()[axis] as i64 - length as i64) / 2, length, 1, 0)
+    };
     Ok(axes.into_iter().zip(wanted).fold(x, fit))
 }
 
@@ -244,5 +265,10 @@ fn depth_to_space<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
 fn space_to_depth<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let ([batch, channels, height, width], block) = image(call)?;
     let blocks = call.x()?.reshape_axes(2..4, &[height / block, block, width / block, block]);
-    Ok(blocks.permute(&[0, 3, 5, 1, 2, 4]).reshape(&[batch, channels * block * block, height / block, width / block]))
+    Ok(blocks.permute(&[0, 3, 5, 1, 2, 4]).reshape(&[
+        batch,
+        channels * block * block,
+        height / block,
+        width / block,
+    ]))
 }

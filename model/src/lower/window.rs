@@ -47,10 +47,18 @@ impl Window {
             let room = input + window.before + window.after - window.span();
             let mut steps = room.div_euclid(stride);
             // A last window that is cut short still has to start before the padding at the end.
-            if call.flag("ceil_mode") && !automatic && room % stride != 0 && (steps + 1) * stride < input + window.before {
+            if call.flag("ceil_mode")
+                && !automatic
+                && room % stride != 0
+                && (steps + 1) * stride < input + window.before
+            {
                 steps += 1;
             }
-            require!(steps >= 0 || input == 0, "a window of {} does not fit in {input} elements", window.span());
+            require!(
+                steps >= 0 || input == 0,
+                "a window of {} does not fit in {input} elements",
+                window.span()
+            );
             window.output = (steps + 1).max(0) as usize;
         }
         Ok(windows)
@@ -92,6 +100,9 @@ impl Window {
 pub fn list(call: &Call, name: &str, length: usize, default: i64) -> Lowered<Vec<usize>> {
     let values = call.ints(name).filter(|values| !values.is_empty()).unwrap_or(vec![default; length]);
     let valid = values.iter().all(|value| (default..=MAX_ELEMENTS as i64).contains(value));
-    require!(valid && values.len() == length, "its {name} are {values:?}, where it needs {length} from {default} up");
+    require!(
+        valid && values.len() == length,
+        "its {name} are {values:?}, where it needs {length} from {default} up"
+    );
     Ok(values.into_iter().map(|value| value as usize).collect())
 }

@@ -55,7 +55,9 @@ impl Onnx {
         }
         let model = proto::Model::decode(Bytes::from(bytes)).map_err(|error| {
             let deep = error.to_string().contains("recursion limit");
-            Error::NotOnnx(if deep { "it is nested too deeply" } else { "it is cut short, or of another format" }.into())
+            Error::NotOnnx(
+                if deep { "it is nested too deeply" } else { "it is cut short, or of another format" }.into(),
+            )
         })?;
         let graph = model.graph.ok_or_else(|| Error::NotOnnx("it holds no graph".into()))?;
         if model.opset_import.is_empty() {
@@ -64,7 +66,9 @@ impl Onnx {
         let standard = model.opset_import.iter().find(|set| is_standard(&set.domain));
         let nodes = all_nodes(&graph).len();
         if nodes > MAX_NODES {
-            return Err(Error::Invalid(format!("the model has {nodes} nodes, past the limit of {MAX_NODES}")));
+            return Err(Error::Invalid(format!(
+                "the model has {nodes} nodes, past the limit of {MAX_NODES}"
+            )));
         }
         Ok(Self {
             graph,

@@ -25,7 +25,9 @@ pub fn type_name(number: i64) -> &'static str {
 pub fn dtype(number: i64) -> Result<DType, String> {
     let all = [DType::F32, DType::F16, DType::Bool, DType::U8, DType::I8, DType::I32, DType::I64];
     let name = type_name(number);
-    all.into_iter().find(|dtype| dtype.to_string() == name).ok_or_else(|| format!("the type {name} is not supported"))
+    all.into_iter()
+        .find(|dtype| dtype.to_string() == name)
+        .ok_or_else(|| format!("the type {name} is not supported"))
 }
 
 /// Checks dimensions against the limits. Those of an empty tensor count too, since a reduction can bring them back.
@@ -65,7 +67,8 @@ impl Onnx {
     }
 
     fn external(&self, tensor: &proto::Tensor, size: u64) -> Result<Bytes, String> {
-        let field = |key| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
+        let field =
+            |key| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
         let number = |key, default| {
             field(key).map_or(Ok(default), |text| text.parse().map_err(|_| format!("its {key} is {text:?}")))
         };
@@ -73,10 +76,13 @@ impl Onnx {
         let location = Path::new(field("location").ok_or("it names no file for its data")?);
         let folder = self.folders.first().ok_or("its data is in a file, but the model has no folder")?;
         let failed = |error: std::io::Error| format!("its data file {location:?}: {error}");
-        let plain = location.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
+        let plain =
+            location.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         let path = if plain { Some(folder.join(location).canonicalize().map_err(failed)?) } else { None };
         let inside = |path: &std::path::PathBuf| self.folders.iter().any(|folder| path.starts_with(folder));
-        let path = path.filter(inside).ok_or_else(|| format!("its data file {location:?} is outside the model's folder"))?;
+        let path = path
+            .filter(inside)
+            .ok_or_else(|| format!("its data file {location:?} is outside the model's folder"))?;
         if !path.is_file() {
             return Err(format!("its data file {location:?} is no plain file"));
         }
@@ -84,7 +90,9 @@ impl Onnx {
         let mut bytes = Vec::new();
         (&mut file).take(LFS_POINTER.len() as u64).read_to_end(&mut bytes).map_err(failed)?;
         if bytes == LFS_POINTER {
-            return Err(format!("its data file {location:?} is a Git LFS pointer; `git lfs pull` fetches the data"));
+            return Err(format!(
+                "its data file {location:?} is a Git LFS pointer; `git lfs pull` fetches the data"
+            ));
         }
         bytes.clear();
         file.seek(SeekFrom::Start(offset)).map_err(failed)?;

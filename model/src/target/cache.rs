@@ -24,7 +24,11 @@ impl<'a> Cache<'a> {
         Self { folder, limit, compiler: blake3::hash(compiler.as_bytes()), grown: AtomicBool::new(false) }
     }
 
-    pub fn get_or_make<E>(&self, source: &str, make: impl FnOnce() -> Result<Vec<u8>, E>) -> Result<Vec<u8>, E> {
+    pub fn get_or_make<E>(
+        &self,
+        source: &str,
+        make: impl FnOnce() -> Result<Vec<u8>, E>,
+    ) -> Result<Vec<u8>, E> {
         let key = blake3::keyed_hash(self.compiler.as_bytes(), source.as_bytes());
         let path = self.folder.join(format!("{key}{SUFFIX}"));
         let checksum = |code: &[u8]| *blake3::keyed_hash(key.as_bytes(), code).as_bytes();
@@ -55,10 +59,12 @@ impl<'a> Cache<'a> {
             return;
         }
         let describe = |entry: fs::DirEntry| {
-            let found = entry.metadata().ok().filter(|_| entry.file_name().to_string_lossy().ends_with(SUFFIX))?;
+            let found =
+                entry.metadata().ok().filter(|_| entry.file_name().to_string_lossy().ends_with(SUFFIX))?;
             Some((found.modified().ok()?, found.len(), entry.path()))
         };
-        let mut entries: Vec<_> = fs::read_dir(self.folder).into_iter().flatten().flatten().filter_map(describe).collect();
+        let mut entries: Vec<_> =
+            fs::read_dir(self.folder).into_iter().flatten().flatten().filter_map(describe).collect();
         entries.sort_unstable();
         let mut kept = 0;
         for (_, size, path) in entries.into_iter().rev() {

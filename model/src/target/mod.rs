@@ -38,10 +38,13 @@ impl Compiler {
     pub fn find(target: Target, options: &Options) -> Result<Self> {
         let tool = match target {
             Target::WebGpu => Ok(Tool::Driver),
-            Target::A630 => {
-                options.mesa.find_library().map(|library| Tool::Mesa(Mesa { library: Some(library), ..options.mesa.clone() }))
+            Target::A630 => options
+                .mesa
+                .find_library()
+                .map(|library| Tool::Mesa(Mesa { library: Some(library), ..options.mesa.clone() })),
+            Target::Gfx1100 | Target::Gfx1200 | Target::Gfx1201 => {
+                radeon::find_clang(options.clang.as_deref()).map(Tool::Clang)
             }
-            Target::Gfx1100 | Target::Gfx1200 | Target::Gfx1201 => radeon::find_clang(options.clang.as_deref()).map(Tool::Clang),
             _ => Err(format!("there is no compiler for {target}")),
         };
         Ok(Self { target, tool: tool.map_err(Error::Compiler)? })
@@ -58,7 +61,8 @@ impl Compiler {
 
     pub fn compile(&self, kernels: &[Kernel], options: &Options) -> Result<Vec<hcq::Kernel>> {
         // A WGSL module has one set of bindings, and so one kernel.
-        let batches: Vec<_> = kernels.chunks(if matches!(self.tool, Tool::Driver) { 1 } else { BATCH }).collect();
+        let batches: Vec<_> =
+            kernels.chunks(if matches!(self.tool, Tool::Driver) { 1 } else { BATCH }).collect();
         let cache = options.cache.as_deref().filter(|_| !matches!(self.tool, Tool::Driver));
         let cache = cache.map(|folder| Cache::new(folder, options.cache_size, &self.identity()));
         let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
@@ -70,14 +74,21 @@ impl Compiler {
                 let result = options.watch.check("kernels to compile").map_err(Error::from);
                 let result = result.and_then(|()| self.batch(batch, cache.as_ref()).map_err(Error::Compiler));
                 results.push((number, result.inspect_err(|_| next.store(batches.len(), Ordering::Relaxed))?));
-                options.report("compiling", done.fetch_add(batch.len(), Ordering::Relaxed) + batch.len(), kernels.len());
+                options.report(
+                    "compiling",
+                    done.fetch_add(batch.len(), Ordering::Relaxed) + batch.len(),
+                    kernels.len(),
+                );
             }
         };
         options.report("compiling", 0, kernels.len());
         let workers = thread::available_parallelism().map_or(1, usize::from).min(batches.len());
         let results: Result<Vec<_>> = thread::scope(|scope| {
             let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
-            workers.into_iter().map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+            workers
+                .into_iter()
+                .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
         });
         cache.iter().for_each(Cache::trim);
         let mut results = results?.concat();
@@ -92,16 +103,20 @@ impl Compiler {
             Tool::Mesa(_) => ("", adreno::render),
         };
         let entries = || (0..).map(|number| format!("kernel{number}")).zip(kernels);
-        let source = entries().fold(prelude.to_owned(), |source, (entry, kernel)| source + &render(&entry, kernel));
+        let source =
+            entries().fold(prelude.to_owned(), |source, (entry, kernel)| source + &render(&entry, kernel));
         let compile = || match &self.tool {
             Tool::Driver => Ok(source.clone().into_bytes()),
             Tool::Clang(clang) => radeon::compile(clang, self.target, &source),
             Tool::Mesa(mesa) => Ok(mesa.compile([source.clone()])?.concat()),
         };
-        let code = Code::new(self.target, cache.map_or_else(compile, |cache| cache.get_or_make(&source, compile))?);
+        let code =
+            Code::new(self.target, cache.map_or_else(compile, |cache| cache.get_or_make(&source, compile))?);
         let describe = |(entry, kernel): (String, &Kernel)| {
-            let plain = kernel.buffers.iter().map(|buffer| if buffer.written { Param::WRITE } else { Param::READ });
-            let params = if matches!(self.tool, Tool::Mesa(_)) { adreno::params(kernel) } else { plain.collect() };
+            let plain =
+                kernel.buffers.iter().map(|buffer| if buffer.written { Param::WRITE } else { Param::READ });
+            let params =
+                if matches!(self.tool, Tool::Mesa(_)) { adreno::params(kernel) } else { plain.collect() };
             hcq::Kernel { code: code.clone(), entry, workgroup: [kernel.workgroup, 1, 1], params }
         };
         Ok(entries().map(describe).collect())
@@ -112,9 +127,12 @@ impl Compiler {
         let files = match &self.tool {
             Tool::Driver => vec![],
             Tool::Clang(clang) => vec![clang.clone()],
-            Tool::Mesa(mesa) => mesa.library.iter().cloned().chain(mesa.helper.first().map(PathBuf::from)).collect(),
+            Tool::Mesa(mesa) => {
+                mesa.library.iter().cloned().chain(mesa.helper.first().map(PathBuf::from)).collect()
+            }
         };
-        let stamp = |file: &PathBuf| fs::metadata(file).ok().map(|found| (found.len(), found.modified().ok()));
+        let stamp =
+            |file: &PathBuf| fs::metadata(file).ok().map(|found| (found.len(), found.modified().ok()));
         let stamps: Vec<_> = files.iter().map(|file| (file.canonicalize().ok(), stamp(file))).collect();
         format!("{} {} {} {stamps:?}", env!("CARGO_PKG_VERSION"), self.target, radeon::FLAGS)
     }

@@ -12,7 +12,8 @@ use super::text::{Language, join};
 use crate::kernel::ir::{Element, Kernel, Memory, Type, Value};
 
 pub const PRELUDE: &str = include_str!("prelude.cl");
-pub const FLAGS: &str = "-x cl -cl-std=CL2.0 -cl-no-stdinc --target=amdgcn-amd-amdhsa -nogpulib -O2 -c - -o -";
+pub const FLAGS: &str =
+    "-x cl -cl-std=CL2.0 -cl-no-stdinc --target=amdgcn-amd-amdhsa -nogpulib -O2 -c - -o -";
 const DEADLINE: Duration = Duration::from_secs(600);
 const INSTALL: &str = "sudo apt install clang-19";
 
@@ -26,7 +27,8 @@ pub fn find_clang(given: Option<&Path>) -> Result<PathBuf, String> {
         1 => folders.iter().map(|folder| folder.join(name)).collect(),
         _ => vec![name.clone()],
     };
-    let missing = || format!("the compiler for Radeons, {}, is missing; to install it: {INSTALL}", names[0].display());
+    let missing =
+        || format!("the compiler for Radeons, {}, is missing; to install it: {INSTALL}", names[0].display());
     names.iter().flat_map(places).find(|file| file.is_file()).ok_or_else(missing)
 }
 
@@ -44,12 +46,21 @@ pub fn compile(clang: &Path, target: Target, source: &str) -> Result<Vec<u8>, St
 
 pub fn render(entry: &str, kernel: &Kernel) -> String {
     let parameters = join(kernel.buffers.iter().enumerate(), ", ", |(number, buffer)| {
-        format!("global {}char *restrict {}", if buffer.written { "" } else { "const " }, Memory::Buffer(number))
+        format!(
+            "global {}char *restrict {}",
+            if buffer.written { "" } else { "const " },
+            Memory::Buffer(number)
+        )
     });
     let size = kernel.workgroup;
-    let mut text = format!("kernel __attribute__((reqd_work_group_size({size}, 1, 1))) void {entry}({parameters}) {{\n");
+    let mut text =
+        format!("kernel __attribute__((reqd_work_group_size({size}, 1, 1))) void {entry}({parameters}) {{\n");
     for (number, array) in kernel.shared.iter().enumerate() {
-        text += &format!("local char {}[{}] __attribute__((aligned(16)));\n", Memory::Shared(number), array.len * 4);
+        text += &format!(
+            "local char {}[{}] __attribute__((aligned(16)));\n",
+            Memory::Shared(number),
+            array.len * 4
+        );
     }
     C(kernel).block(&mut text, &kernel.body).expect("a string takes any text");
     text + "}\n"
@@ -104,7 +115,8 @@ impl Language for C<'_> {
         if values.len() == 1 {
             return format!("{widened} {first} = {place};");
         }
-        let lanes = join(values.iter().enumerate(), ", ", |(lane, value)| format!("{value} = {first}_all[{lane}]"));
+        let lanes =
+            join(values.iter().enumerate(), ", ", |(lane, value)| format!("{value} = {first}_all[{lane}]"));
         format!("{ty} {first}_all = {place}; {widened} {lanes};")
     }
 

@@ -37,12 +37,23 @@ pub trait Language {
                 Statement::Let(value, expression) => {
                     writeln!(out, "{} {value} = {};", declare(*value, false), self.expression(*expression))?;
                 }
-                Statement::Variable(variable, value) => writeln!(out, "{} {variable} = {value};", declare(*variable, true))?,
+                Statement::Variable(variable, value) => {
+                    writeln!(out, "{} {variable} = {value};", declare(*variable, true))?
+                }
                 Statement::Assign(variable, value) => writeln!(out, "{variable} = {value};")?,
-                Statement::Load { values, memory, index } => writeln!(out, "{}", self.load(values, *memory, *index))?,
-                Statement::Store { values, memory, index } => writeln!(out, "{}", self.store(values, *memory, *index))?,
+                Statement::Load { values, memory, index } => {
+                    writeln!(out, "{}", self.load(values, *memory, *index))?
+                }
+                Statement::Store { values, memory, index } => {
+                    writeln!(out, "{}", self.store(values, *memory, *index))?
+                }
                 Statement::Loop { counter: i, count, body } => {
-                    writeln!(out, "{}for ({} {i} = 0u; {i} < {count}u; {i}++) {{", self.loop_prefix(), declare(*i, true))?;
+                    writeln!(
+                        out,
+                        "{}for ({} {i} = 0u; {i} < {count}u; {i}++) {{",
+                        self.loop_prefix(),
+                        declare(*i, true)
+                    )?;
                     self.block(out, body)?;
                     writeln!(out, "}}")?;
                 }
@@ -116,6 +127,10 @@ fn binary(op: Binary, ty: Type, a: Value, b: Value) -> String {
 }
 
 /// Joins one piece of text for each item.
-pub fn join<T>(items: impl IntoIterator<Item = T>, separator: &str, piece: impl FnMut(T) -> String) -> String {
+pub fn join<T>(
+    items: impl IntoIterator<Item = T>,
+    separator: &str,
+    piece: impl FnMut(T) -> String,
+) -> String {
     items.into_iter().map(piece).collect::<Vec<_>>().join(separator)
 }

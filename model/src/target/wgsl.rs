@@ -14,11 +14,18 @@ pub fn render(entry: &str, kernel: &Kernel) -> String {
     let mut text = String::new();
     for (number, buffer) in kernel.buffers.iter().enumerate() {
         let (memory, access) = (Memory::Buffer(number), if buffer.written { "read_write" } else { "read" });
-        text += &format!("@group(0) @binding({number}) var<storage, {access}> {memory}: array<{}>;\n", wgsl.unit(memory));
+        text += &format!(
+            "@group(0) @binding({number}) var<storage, {access}> {memory}: array<{}>;\n",
+            wgsl.unit(memory)
+        );
     }
     for (number, array) in kernel.shared.iter().enumerate() {
         let memory = Memory::Shared(number);
-        text += &format!("var<workgroup> {memory}: array<{}, {}>;\n", wgsl.unit(memory), array.len as usize / wgsl.words(memory));
+        text += &format!(
+            "var<workgroup> {memory}: array<{}, {}>;\n",
+            wgsl.unit(memory),
+            array.len as usize / wgsl.words(memory)
+        );
     }
     text += &format!(
         "@compute @workgroup_size({})\nfn {entry}(@builtin(local_invocation_index) local_id: u32, \
@@ -104,7 +111,8 @@ impl Language for Wgsl<'_> {
             };
             format!("let {value} = {unpacked};")
         };
-        let fetch = if whole { format!("let {entry} = {memory}[{index} / {per_unit}u]; ") } else { String::new() };
+        let fetch =
+            if whole { format!("let {entry} = {memory}[{index} / {per_unit}u]; ") } else { String::new() };
         fetch + &join(values.iter().enumerate(), " ", unpack)
     }
 
@@ -120,11 +128,19 @@ impl Language for Wgsl<'_> {
         if words == 0 {
             return join(values.iter().enumerate(), " ", |(lane, value)| {
                 let word = format!("&{memory}[({index} + {lane}u) / {per_word}u]");
-                let (shift, mask) = (format!("(({index} + {lane}u) % {per_word}u * {width}u)"), (1 << width) - 1);
-                format!("atomicAnd({word}, ~({mask}u << {shift})); atomicOr({word}, {} << {shift});", bits(value))
+                let (shift, mask) =
+                    (format!("(({index} + {lane}u) % {per_word}u * {width}u)"), (1 << width) - 1);
+                format!(
+                    "atomicAnd({word}, ~({mask}u << {shift})); atomicOr({word}, {} << {shift});",
+                    bits(value)
+                )
             });
         }
-        let word = |values: &[Value]| join(values.iter().enumerate(), " | ", |(at, value)| format!("({} << {}u)", bits(value), at * width));
+        let word = |values: &[Value]| {
+            join(values.iter().enumerate(), " | ", |(at, value)| {
+                format!("({} << {}u)", bits(value), at * width)
+            })
+        };
         join(values.chunks(per_word * words).enumerate(), " ", |(at, unit)| {
             let packed = join(unit.chunks(per_word), ", ", word);
             format!("{memory}[{index} / {}u + {at}u] = {}({packed});", unit.len(), self.unit(memory))

@@ -7,7 +7,8 @@ use hcq_model::{Mesa, Options};
 use hcq_test_support::{Outcome, Skip, program};
 
 /// WebGPU is held to the limits that every adapter has.
-pub const DEVICES: [&str; 5] = ["webgpu,limits=default", "mock:a630", "mock:gfx1100", "mock:gfx1200", "mock:gfx1201"];
+pub const DEVICES: [&str; 5] =
+    ["webgpu,limits=default", "mock:a630", "mock:gfx1100", "mock:gfx1200", "mock:gfx1201"];
 
 pub struct Bench {
     pub device: Device,
@@ -17,7 +18,9 @@ pub struct Bench {
 impl Bench {
     pub fn open(name: &str) -> Outcome<Self> {
         let device = match Device::open(name) {
-            Err(error @ hcq::Error::Unavailable { .. }) if name.starts_with("webgpu") => Err(Skip(error.to_string())),
+            Err(error @ hcq::Error::Unavailable { .. }) if name.starts_with("webgpu") => {
+                Err(Skip(error.to_string()))
+            }
             device => Ok(device.unwrap()),
         }?;
         Ok(Self { options: options(device.target())?, device })

@@ -104,7 +104,8 @@ fn array(bytes: &[u8]) -> Option<(String, Array)> {
     let tensor = proto::Tensor::decode(bytes).ok()?;
     let dtype = TYPES.iter().find(|(number, _)| *number == tensor.data_type)?.1;
     let ty = TensorType::new(dtype, Vec::from_iter(tensor.dims.iter().map(|&length| length as usize)));
-    let narrow = tensor.int32_data.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size()));
+    let narrow =
+        tensor.int32_data.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size()));
     let floats = tensor.float_data.iter().flat_map(|value| value.to_le_bytes());
     let bytes = tensor.raw_data.iter().copied().chain(narrow).chain(floats).collect();
     Some((tensor.name, Array { ty, bytes }))
@@ -119,7 +120,9 @@ pub fn check(model: &Model, expected: &Arrays, accuracy: Accuracy) -> Result<f64
         let found = model.array(name)?;
         let distance = distance(&found, wanted);
         let pairs = found.to_f32().into_iter().zip(wanted.to_f32()).enumerate();
-        let is_far = |(a, b): (f32, f32)| a.is_nan() != b.is_nan() || (a - b).abs() > 1e-7 + 1e-3 * b.abs().min(f32::MAX);
+        let is_far = |(a, b): (f32, f32)| {
+            a.is_nan() != b.is_nan() || (a - b).abs() > 1e-7 + 1e-3 * b.abs().min(f32::MAX)
+        };
         let differing: Vec<_> = pairs.filter(|&(_, pair)| is_far(pair)).take(6).collect();
         let passes = match accuracy {
             Accuracy::Onnx => distance.is_finite() && differing.is_empty(),

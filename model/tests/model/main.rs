@@ -17,7 +17,11 @@ use hcq_test_support::{Outcome, Trial, run, trial};
 use bench::{Bench, DEVICES};
 
 /// Makes a test for each of some devices.
-fn on(devices: &[&'static str], name: &str, test: impl Fn(&Bench) -> Outcome + Clone + Send + 'static) -> Vec<Trial> {
+fn on(
+    devices: &[&'static str],
+    name: &str,
+    test: impl Fn(&Bench) -> Outcome + Clone + Send + 'static,
+) -> Vec<Trial> {
     let make = |&device: &&'static str| {
         let test = test.clone();
         trial(format!("{name}::{device}"), move || test(&Bench::open(device)?))

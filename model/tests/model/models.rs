@@ -6,7 +6,8 @@ use crate::bench::{Bench, DEVICES, is_exhaustive};
 use crate::case::{Accuracy, Case, Failure, assert_none};
 use crate::on;
 
-const TRAINED: [&str; 6] = ["magika", "minilm", "text-detector", "text-reader", "voice-sequence", "voice-step"];
+const TRAINED: [&str; 6] =
+    ["magika", "minilm", "text-detector", "text-reader", "voice-sequence", "voice-step"];
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
@@ -19,12 +20,18 @@ pub fn trials() -> Vec<Trial> {
     }
     for (number, name) in TRAINED.into_iter().enumerate() {
         let mock = DEVICES[1 + number % 4];
-        add(&if is_exhaustive() { DEVICES.to_vec() } else { vec![DEVICES[0], mock] }, format!("trained/{name}"), Accuracy::Plain);
+        add(
+            &if is_exhaustive() { DEVICES.to_vec() } else { vec![DEVICES[0], mock] },
+            format!("trained/{name}"),
+            Accuracy::Plain,
+        );
         add(&DEVICES[..1], format!("trained/{name}"), Accuracy::Lowered);
     }
     // The command's own tests run these two on every device.
     for name in ["driver-monitoring", "resnet18"].into_iter().filter(|_| is_exhaustive()) {
-        [Accuracy::Plain, Accuracy::Lowered].into_iter().for_each(|accuracy| add(&DEVICES, format!("benchmark/{name}"), accuracy));
+        [Accuracy::Plain, Accuracy::Lowered]
+            .into_iter()
+            .for_each(|accuracy| add(&DEVICES, format!("benchmark/{name}"), accuracy));
     }
     trials
 }

@@ -59,7 +59,10 @@ pub fn all(bench: &Bench) -> Outcome {
     if env::var_os("HCQ_TEST_UPDATE").is_some() {
         fs::write(TABLE, &table).unwrap();
     }
-    assert!(fs::read_to_string(TABLE).unwrap() == table, "{TABLE} is out of date; HCQ_TEST_UPDATE=1 writes it");
+    assert!(
+        fs::read_to_string(TABLE).unwrap() == table,
+        "{TABLE} is out of date; HCQ_TEST_UPDATE=1 writes it"
+    );
     Ok(())
 }
 
@@ -71,7 +74,8 @@ struct Row {
 }
 
 fn table(cases: &[Case], results: &[Option<String>]) -> String {
-    let mut rows: BTreeMap<_, _> = operators().into_iter().map(|name| (name.to_owned(), Row::default())).collect();
+    let mut rows: BTreeMap<_, _> =
+        operators().into_iter().map(|name| (name.to_owned(), Row::default())).collect();
     let mut missing = BTreeSet::new();
     for (case, lacks) in cases.iter().zip(results) {
         let summary = inspect(case.model()).unwrap();

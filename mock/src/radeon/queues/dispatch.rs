@@ -263,9 +263,8 @@ impl Machine {
             if *address == entry - entry % PAGE
                 && let Some(code) = used.read.runs().find(|run| run.contains(&((entry % PAGE) as usize)))
             {
-                outcome = outcome.and(
-                    caches.kernel_fetched(&(range.start + entry % PAGE..range.start + code.end as u64)),
-                );
+                outcome = outcome
+                    .and(caches.kernel_fetched(&(range.start + entry % PAGE..range.start + code.end as u64)));
             }
             if used.written.runs().next().is_some() {
                 caches.kernel_wrote(range.start / PAGE, &used.written, *cached);
