@@ -96,7 +96,7 @@ pub(crate) enum Field {
 #[derive(Clone)]
 pub(crate) enum Value {
     Signal(Signal),
-    SignalValue(u64),
+    Level(u64),
     Groups([u32; 3]),
     Scalar(u32),
     Memory(Region),
@@ -123,7 +123,7 @@ impl Segment {
             };
             match value {
                 Value::Signal(signal) => event.0 = signal,
-                Value::SignalValue(value) => event.1 = value,
+                Value::Level(value) => event.1 = value,
                 _ => unreachable!("a slot's type fits its fields"),
             }
         }

@@ -93,7 +93,7 @@ macro_rules! slot_values {
 
 slot_values! {
     Signal: signal => Value::Signal(signal.clone());
-    u64: value => Value::SignalValue(*value);
+    u64: value => Value::Level(*value);
     [u32; 3]: groups => Value::Groups(*groups);
     u32: scalar => Value::Scalar(*scalar);
     i32: scalar => Value::Scalar(scalar.cast_unsigned());

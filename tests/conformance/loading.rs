@@ -60,7 +60,11 @@ fn weights_stream_with_progress() -> Outcome {
 fn a_load_can_be_cancelled_or_time_out() -> Outcome {
     let (device, (recording, _)) = (Device::open("mock:a630").unwrap(), weighty(&[5 << 20]));
     let handle = Watch::default();
-    let watch = handle.clone().reporting(move |done, _| (done > 0).then(|| handle.cancel()).unwrap_or(()));
+    let watch = handle.clone().reporting(move |done, _| {
+        if done > 0 {
+            handle.cancel()
+        }
+    });
     assert!(matches!(Replay::load(&[&device], &recording, &watch), Err(Error::Cancelled)));
     let watch = Watch::default().within(Duration::ZERO);
     assert!(matches!(Replay::load(&[&device], &recording, &watch), Err(Error::Timeout { .. })));
@@ -109,7 +113,8 @@ fn bad_chunks_are_named() -> Outcome {
             .into_iter()
             .for_each(|(from, to)| fs::rename(from, to).unwrap());
     }
-    let faults: [(fn(&Path), &str); 5] = [
+    type Damage = fn(&Path);
+    let faults: [(Damage, &str); 5] = [
         (|folder| fs::remove_file(folder.join("m.hcq.chunk04of04")).unwrap(), "chunk04of04 is missing"),
         (|folder| swap(folder, [1, 2]), "chunk01of04 damaged or swapped"),
         (|folder| swap(folder, [2, 3]), "or they are swapped"),

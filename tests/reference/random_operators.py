@@ -15,15 +15,57 @@ Node = tuple[str, list[Any], dict[str, Any]]
 LENGTHS = (1, 1, 2, 3, 3, 4, 4, 5, 7, 8, 8, 12, 13, 16, 17, 24, 31, 33, 64, 65, 130, 257, 1030)
 INTEGERS = (np.int32, np.int64, np.uint8, np.int8)
 # Operators that round nothing.
-EXACT = set(
-    "Abs Cast Ceil Clip Concat DepthToSpace Expand Floor Gather GatherElements Max MaxPool Min Neg Pad ReduceMax "
-    "ReduceMin Relu Reshape Round Sign Slice Split Tile TopK Transpose Trilu Where".split()
-)
+EXACT = {
+    "Abs",
+    "Cast",
+    "Ceil",
+    "Clip",
+    "Concat",
+    "DepthToSpace",
+    "Expand",
+    "Floor",
+    "Gather",
+    "GatherElements",
+    "Max",
+    "MaxPool",
+    "Min",
+    "Neg",
+    "Pad",
+    "ReduceMax",
+    "ReduceMin",
+    "Relu",
+    "Reshape",
+    "Round",
+    "Sign",
+    "Slice",
+    "Split",
+    "Tile",
+    "TopK",
+    "Transpose",
+    "Trilu",
+    "Where",
+}
 # Operators for which ONNX does not say what becomes of an infinity or a NaN.
-FINITE_ONLY = set(
-    "ArgMax ArgMin Cast ConvTranspose GlobalMaxPool GRU HardSigmoid LogSoftmax LSTM MaxPool Mod ReduceLogSumExp "
-    "ReduceMax ReduceMin Resize Sign Softmax TopK".split()
-)
+FINITE_ONLY = {
+    "ArgMax",
+    "ArgMin",
+    "Cast",
+    "ConvTranspose",
+    "GlobalMaxPool",
+    "GRU",
+    "HardSigmoid",
+    "LogSoftmax",
+    "LSTM",
+    "MaxPool",
+    "Mod",
+    "ReduceLogSumExp",
+    "ReduceMax",
+    "ReduceMin",
+    "Resize",
+    "Sign",
+    "Softmax",
+    "TopK",
+}
 
 
 class Draw:
@@ -60,7 +102,9 @@ class Draw:
     def values(self, shape: Sequence[int], dtype: Any = np.float32) -> Array:
         require(math.prod(shape) <= 200_000)
         if dtype != np.float32:
-            return np.asarray(self.random.integers(-1 if dtype == np.bool_ else -100, 2 if dtype == np.bool_ else 100, shape)).astype(dtype)
+            return np.asarray(
+                self.random.integers(-1 if dtype == np.bool_ else -100, 2 if dtype == np.bool_ else 100, shape)
+            ).astype(dtype)
         values = np.array(self.random.standard_normal(shape), np.float32)
         if self.random.random() < 0.2:
             values = np.array(np.round(values * 2) / 2)
@@ -223,7 +267,11 @@ def resize(draw: Draw, x: Array) -> Node:
     scales = np.array([1, 1, *(draw.one((0.5, 1, 2, 2, 4)) for _ in range(2))], np.float32)
     require(all(length * scale % 1 == 0 for length, scale in zip(x.shape, scales, strict=True)))
     transformation = draw.word("half_pixel asymmetric")
-    return "Resize", [x, None, scales], {"mode": draw.word("nearest linear cubic"), "coordinate_transformation_mode": transformation}
+    return (
+        "Resize",
+        [x, None, scales],
+        {"mode": draw.word("nearest linear cubic"), "coordinate_transformation_mode": transformation},
+    )
 
 
 def recur(draw: Draw, x: Array) -> Node:

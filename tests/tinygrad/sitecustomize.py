@@ -22,6 +22,6 @@ def installed_firmware(folder: str, name: str, _sha256: str) -> bytes:
 sys.addaudithook(refuse)
 
 # Only now, so that the import itself is guarded too.
-import tinygrad.helpers  # noqa: E402
+import tinygrad.helpers
 
 tinygrad.helpers.fetch_fw = installed_firmware  # type: ignore[assignment]

@@ -65,7 +65,7 @@ mod tests {
 
     /// How many of `submissions` have to be written, given a ring that never fills.
     fn writes(submissions: impl Iterator<Item = Vec<u32>>) -> usize {
-        let (mut forecast, mut ring, mut position, mut writes) = (Forecast::new(), Vec::new(), 0, 0);
+        let (mut forecast, mut ring, mut position, mut writes) = (Forecast::new(), Vec::<u32>::new(), 0, 0);
         for words in submissions {
             if !forecast.observe(&words) {
                 ring.truncate(position);

@@ -83,7 +83,11 @@ fn without_a_pause(chip: Chip) -> Outcome {
 
 /// Each flush of a cold boot in turn, until both queues run.
 fn without_one_flush(chip: Chip) -> Outcome {
-    let images = if chip == Chip::Gfx1100 { 17 } else { 22 };
+    let images = match chip {
+        Chip::Gfx1100 => 17,
+        Chip::Gfx1200 => 21,
+        Chip::Gfx1201 => 22,
+    };
     // The last invalidation of each hub flushes too, as tinygrad's does, although nothing was written.
     let (tables, invalidations, descriptor) = ([Some(STALE_TLB)], [None; 2], [Some(MISSING_HDP_FLUSH)]);
     let expected =

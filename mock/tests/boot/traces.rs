@@ -34,6 +34,7 @@ const DIFFERENCES: [(&str, Edit); 5] = [
 type Edit = fn(&mut Vec<Row>, &Addresses);
 type Addresses = HashMap<String, u32>;
 
+#[expect(clippy::ptr_arg, reason = "other differences add and remove rows")]
 fn own_marker(trace: &mut Vec<Row>, _: &Addresses) {
     let write = trace.iter().position(|row| row.is("write", "regSCRATCH_REG7")).unwrap();
     trace[write].value = u32::from_be_bytes(*b"hcq\x01");

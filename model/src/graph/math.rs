@@ -44,7 +44,7 @@ impl Tensor<'_> {
     }
 
     pub fn sigmoid(self) -> Self {
-        ((self * -LOG2_E).unary(Op::Exp2) + 1).dividing(1)
+        ((self * -LOG2_E).unary(Op::Exp2) + 1).reciprocal()
     }
 
     /// The polynomial with these coefficients, the constant first.
@@ -112,7 +112,7 @@ impl Tensor<'_> {
 
     /// Formula 7.1.26 of Abramowitz and Stegun.
     pub fn erf(self) -> Self {
-        let t = (self.abs() * 0.327_591_1 + 1).dividing(1);
+        let t = (self.abs() * 0.327_591_1 + 1).reciprocal();
         let tail = t * t.polynomial(&[0.254_829_6, -0.284_496_72, 1.421_413_8, -1.453_152_1, 1.061_405_4]);
         let formula = (-(tail * (-self.square()).exp()) + 1).with_sign_of(self);
         self.odd_function(formula, &[1.0, -1.0 / 3.0, 0.1].map(|term| term * FRAC_2_SQRT_PI))
@@ -144,7 +144,7 @@ impl Tensor<'_> {
 
     pub fn atan(self) -> Self {
         let steep = self.abs().greater(1);
-        let slope = steep.select(self.abs().dividing(1), self.abs());
+        let slope = steep.select(self.abs().reciprocal(), self.abs());
         let halved = slope / ((slope.square() + 1).sqrt() + 1);
         let angle = halved.odd_series(&[1.0, -3.0, 5.0, -7.0, 9.0, -11.0, 13.0, -15.0].map(|n| 2.0 / n));
         steep.select(-angle + FRAC_PI_2, angle).with_sign_of(self)

@@ -177,9 +177,9 @@ impl<'g> Tensor<'g> {
         self.binary(Op::Max, other)
     }
 
-    /// `numerator` divided by each element.
-    pub fn dividing(self, numerator: impl Operand<'g>) -> Self {
-        numerator.beside(self) / self
+    /// One over each float, within a unit or two in the last place. A division is slower, and rounds better.
+    pub fn reciprocal(self) -> Self {
+        self.unary(Op::Reciprocal)
     }
 }
 

@@ -71,6 +71,7 @@ impl Builder {
             Op::Floor => unary(Unary::Floor),
             Op::Round => unary(Unary::Round),
             Op::Sqrt => unary(Unary::Sqrt),
+            Op::Reciprocal => unary(Unary::Reciprocal),
             Op::Exp2 => unary(Unary::Exp2),
             Op::Log2 => unary(Unary::Log2),
             Op::IsNan => self.is_nan(a.low).into(),

@@ -14,6 +14,9 @@ use crate::graph::{Form, Id, Node, Op, Reduction, count, is_float};
 /// WebGPU promises this many workgroups along an axis.
 const MAX_GROUPS: usize = 65535;
 
+/// The result of a reduction for one element.
+type Total = (Id, Number);
+
 /// A kernel, and how to run it.
 pub struct Launch {
     pub kernel: Kernel,
@@ -286,7 +289,7 @@ impl<'a> Thread<'a> {
     }
 
     /// Computes and stores the results at some places, each with the total of the reduction there.
-    fn finish(&self, e: &mut Evaluator, places: Vec<(Vec<Index>, Option<(Id, Number)>)>) {
+    fn finish(&self, e: &mut Evaluator, places: Vec<(Vec<Index>, Option<Total>)>) {
         let nodes = e.graph.nodes;
         let mut results = Vec::new();
         for (mut at, total) in places {

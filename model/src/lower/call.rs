@@ -34,7 +34,8 @@ macro_rules! refuse {
 /// Returns a [`Problem::Invalid`] unless the condition holds.
 macro_rules! require {
     ($condition:expr, $($message:tt)+) => {
-        if !$condition {
+        let holds: bool = $condition;
+        if !holds {
             return Err(format!($($message)+).into());
         }
     };

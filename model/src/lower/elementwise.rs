@@ -33,7 +33,7 @@ pub const OPERATORS: &[(&str, Lower)] = &[
     ("Floor", |c| real(c, Tensor::floor)),
     ("Ceil", |c| real(c, |x| -(-x).floor())),
     ("Round", |c| real(c, |x| x.unary(Op::Round))),
-    ("Reciprocal", |c| real(c, |x| x.dividing(1))),
+    ("Reciprocal", |c| real(c, |x| x.filled(1) / x)),
     ("Sqrt", |c| real(c, Tensor::sqrt)),
     ("Exp", |c| real(c, Tensor::exp)),
     ("Log", |c| real(c, Tensor::ln)),

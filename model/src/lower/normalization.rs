@@ -29,7 +29,7 @@ fn epsilon(call: &Call) -> f32 {
 fn standardize<'g>(x: Tensor<'g>, axes: &[usize], epsilon: f32) -> (Tensor<'g>, Tensor<'g>, Tensor<'g>) {
     let mean = x.mean(axes);
     // Each use subtracts anew, so that rows too long for one kernel do not store the difference.
-    let gain = ((x - mean).square().mean(axes) + epsilon).sqrt().dividing(1);
+    let gain = ((x - mean).square().mean(axes) + epsilon).sqrt().reciprocal();
     ((x - mean) * gain, mean, gain)
 }
 
@@ -72,7 +72,7 @@ fn layer<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
 
 fn root_mean_square<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let x = call.x()?;
-    Ok(call.input(1)? * (x * (x.square().mean(&trailing_axes(call)?) + epsilon(call)).sqrt().dividing(1)))
+    Ok(call.input(1)? * (x * (x.square().mean(&trailing_axes(call)?) + epsilon(call)).sqrt().reciprocal()))
 }
 
 fn group<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
@@ -125,7 +125,7 @@ fn shifted<'g>(x: Tensor<'g>, axis: usize, function: impl FnOnce(Tensor<'g>) -> 
 
 pub fn softmax(x: Tensor<'_>, axis: usize) -> Tensor<'_> {
     let powers = shifted(x, axis, Tensor::exp);
-    powers / powers.sum(&[axis])
+    powers * powers.sum(&[axis]).reciprocal()
 }
 
 fn hardmax(x: Tensor<'_>, axis: usize) -> Tensor<'_> {

@@ -19,6 +19,7 @@ vectors(float) vectors(half) vectors(uint) vectors(uchar) vectors(char)
 #define round __builtin_rintf
 #define fma __builtin_fmaf
 #define sqrt __builtin_amdgcn_sqrtf
+#define reciprocal __builtin_amdgcn_rcpf
 #define exp2 __builtin_amdgcn_exp2f
 #define log2 __builtin_amdgcn_logf
 

@@ -1,5 +1,6 @@
 // A constant expression may not be infinite, but the result of a call may.
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
+fn reciprocal(x: f32) -> f32 { return 1.0f / x; }
 fn to_bits(x: f32) -> u32 { return bitcast<u32>(x); }
 
 // WGSL leaves the rounding and the overflow of pack2x16float open.

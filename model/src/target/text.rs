@@ -92,7 +92,7 @@ fn unary(op: Unary, a: Value) -> String {
         Unary::Floor => format!("floor({a})"),
         Unary::Round => format!("round({a})"),
         Unary::Sqrt => format!("sqrt({a})"),
-        Unary::Reciprocal => format!("1.0f / {a}"),
+        Unary::Reciprocal => format!("reciprocal({a})"),
         Unary::Exp2 => format!("exp2({a})"),
         Unary::Log2 => format!("log2({a})"),
         Unary::RoundToHalf => format!("round_to_half({a})"),

@@ -8,6 +8,8 @@ use crate::on;
 
 const TRAINED: [&str; 6] =
     ["magika", "minilm", "text-detector", "text-reader", "voice-sequence", "voice-step"];
+/// With their weights rounded to half precision, onnxruntime itself is off by more than the limit.
+const NEED_FULL_WEIGHTS: [&str; 2] = ["text-reader", "voice-sequence"];
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = Vec::new();
@@ -25,7 +27,9 @@ pub fn trials() -> Vec<Trial> {
             format!("trained/{name}"),
             Accuracy::Plain,
         );
-        add(&DEVICES[..1], format!("trained/{name}"), Accuracy::Lowered);
+        if !NEED_FULL_WEIGHTS.contains(&name) {
+            add(&DEVICES[..1], format!("trained/{name}"), Accuracy::Lowered);
+        }
     }
     // The command's own tests run these two on every device.
     for name in ["driver-monitoring", "resnet18"].into_iter().filter(|_| is_exhaustive()) {

@@ -16,6 +16,8 @@ use super::{Gpu, explain};
 use crate::error::{invalid, require};
 use crate::{Error, Kernel, Param, Result};
 
+type LazyPipeline = Arc<OnceLock<Result<Pipeline>>>;
+
 pub(super) struct Module(naga::Module);
 
 impl Module {
@@ -46,7 +48,7 @@ pub(super) struct Program {
     /// Holds this kernel alone.
     module: naga::Module,
     has_scalars: bool,
-    pipelines: Mutex<HashMap<Vec<bool>, Arc<OnceLock<Result<Pipeline>>>>>,
+    pipelines: Mutex<HashMap<Vec<bool>, LazyPipeline>>,
 }
 
 impl Program {
