@@ -78,7 +78,7 @@ impl Drop for Owner {
 }
 
 impl Device {
-    /// Opens `kgsl`, `amd` or `webgpu` (each with an optional `:N`), `auto` for the best of those, or
+    /// Opens `kgsl`, `amd`, `webgpu` or `opencl` (each with an optional `:N`), `auto` for the best of those, or
     /// `mock:a630`, `mock:gfx1100`, `mock:gfx1200` or `mock:gfx1201`.
     ///
     /// Options follow after commas. Every device has `timeout=SECONDS`.
@@ -148,7 +148,8 @@ impl Device {
         Ok(HostBuffer(Buffer::new(self, self.link().allocate(size, Placement::Host)?)))
     }
 
-    /// Lends the Adreno the whole of a dma-buf. The descriptor may be closed afterwards.
+    /// Lends the whole of a dma-buf to the Adreno, or to an OpenCL device that shares the host's memory.
+    /// The descriptor may be closed afterwards.
     #[cfg(unix)]
     pub fn import_dma_buf(&self, file: impl AsFd) -> Result<HostBuffer> {
         let link = self.link();
@@ -156,7 +157,7 @@ impl Device {
         Ok(HostBuffer(Buffer::new(self, link.adopt(handle, size, Placement::Host))))
     }
 
-    /// Lends the Adreno whole pages of this process's writable memory.
+    /// Lends whole pages of this process's writable memory to such a device.
     ///
     /// # Safety
     ///

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Target;
+use crate::{Error, Target};
 
-/// Machine code or WGSL, which may hold several kernels. Clones share the bytes.
+/// Machine code, WGSL or OpenCL C, which may hold several kernels. Clones share the bytes.
 #[derive(Clone)]
 pub struct Code {
     target: Target,
@@ -60,7 +60,7 @@ impl fmt::Debug for Code {
 
 /// One function in some [`Code`], and how it is called.
 ///
-/// Native code takes its arguments in order, as 64-bit pointers and 32-bit scalars. WGSL takes its buffers
+/// Native code and OpenCL C take their arguments in order, as 64-bit pointers and 32-bit scalars. WGSL takes its buffers
 /// at `@group(0) @binding(0)` and up, and all its scalars in one uniform at the binding after them.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Kernel {
@@ -74,6 +74,22 @@ pub struct Kernel {
     pub params: Vec<Param>,
 }
 
+impl Kernel {
+    /// The error of a device that has no such parameter.
+    #[allow(dead_code, reason = "OpenCL has them all")]
+    pub(crate) fn unsupported(&self, param: Param, device: &str) -> Error {
+        let what = match param {
+            Param::Buffer(_) => "a buffer",
+            Param::Scalar => "a scalar",
+            Param::Short => "a 16-bit scalar",
+            Param::Null => "a null pointer",
+            Param::Local => "local memory as an argument",
+            Param::Image { .. } => "an image",
+        };
+        Error::Unsupported(format!("kernel {:?} takes {what}, which {device} cannot", self.entry))
+    }
+}
+
 /// What a kernel takes as one argument.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -82,7 +98,13 @@ pub enum Param {
     Buffer(Access),
     /// 32 bits.
     Scalar,
-    /// A range of GPU memory, seen as a two-dimensional image. Only the Adreno has these.
+    /// 16 bits, the low half of its argument. Only the Adreno and OpenCL have this and the rest.
+    Short,
+    /// A pointer that is null. Its argument is the scalar 0.
+    Null,
+    /// Memory that a workgroup shares. Its argument is a scalar, the size in bytes. The Adreno lacks it.
+    Local,
+    /// A range of GPU memory, seen as an image. One of a single dimension has one row.
     Image {
         /// What the kernel does with it.
         access: Access,
@@ -99,11 +121,11 @@ impl Param {
     /// A buffer that may be read and written.
     pub const READ_WRITE: Self = Self::Buffer(Access::ReadWrite);
 
-    /// What the kernel does with the memory, or `None` for a scalar.
+    /// What the kernel does with the memory, or `None` if its argument is a scalar.
     pub fn access(self) -> Option<Access> {
         match self {
             Self::Buffer(access) | Self::Image { access, .. } => Some(access),
-            Self::Scalar => None,
+            Self::Scalar | Self::Short | Self::Null | Self::Local => None,
         }
     }
 }
@@ -147,6 +169,15 @@ pub struct ImageLayout {
 }
 
 impl ImageLayout {
+    /// The bytes of a row's pixels.
+    pub fn row_size(&self) -> u64 {
+        let pixel = match self.format {
+            ImageFormat::Rgba16Float => 8,
+            ImageFormat::Rgba32Float => 16,
+        };
+        u64::from(self.width) * pixel
+    }
+
     /// The bytes that the image spans.
     pub fn size(&self) -> u64 {
         u64::from(self.pitch) * u64::from(self.height)

@@ -23,11 +23,14 @@ pub enum Target {
     Gfx1201,
     /// Any WebGPU adapter. Code is WGSL text.
     WebGpu,
+    /// Any OpenCL device. Code is OpenCL C text.
+    OpenCl,
 }
 
 impl Target {
     /// Every target.
-    pub const ALL: [Self; 5] = [Self::A630, Self::Gfx1100, Self::Gfx1200, Self::Gfx1201, Self::WebGpu];
+    pub const ALL: [Self; 6] =
+        [Self::A630, Self::Gfx1100, Self::Gfx1200, Self::Gfx1201, Self::WebGpu, Self::OpenCl];
 
     /// The name that the command line uses.
     pub fn name(self) -> &'static str {
@@ -37,6 +40,7 @@ impl Target {
             Self::Gfx1200 => "gfx1200",
             Self::Gfx1201 => "gfx1201",
             Self::WebGpu => "webgpu",
+            Self::OpenCl => "opencl",
         }
     }
 }

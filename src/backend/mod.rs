@@ -12,9 +12,15 @@ mod amd;
 mod kgsl;
 mod op;
 mod open;
+#[cfg(feature = "opencl")]
+mod opencl;
+#[cfg(feature = "opencl")]
+mod pages;
 mod spec;
 #[cfg(feature = "webgpu")]
 mod webgpu;
+#[cfg(feature = "opencl")]
+mod worker;
 
 use std::any::Any;
 #[cfg(unix)]
@@ -114,13 +120,18 @@ pub(crate) trait Backend: Send + Sync {
         Counters::default()
     }
 
+    /// Arguments that start at a multiple of this cost nothing extra. [`crate::ALIGNMENT`] divides it.
+    fn preferred_alignment(&self) -> u64 {
+        crate::ALIGNMENT
+    }
+
     /// Memory that reads as zeros, on both sides, and starts at a multiple of 256. `size` is not zero.
     fn allocate(&self, size: u64, placement: Placement) -> Result<Handle>;
 
     /// The whole of a dma-buf as [`Placement::Host`] memory, and its size.
     #[cfg(unix)]
     fn import_dma_buf(&self, _file: BorrowedFd<'_>) -> Result<(Handle, u64)> {
-        Err(Error::Unsupported("only the Adreno imports dma-bufs".into()))
+        Err(Error::Unsupported("only kgsl and opencl import dma-bufs".into()))
     }
 
     /// The caller's own pages as [`Placement::Host`] memory.
@@ -130,7 +141,7 @@ pub(crate) trait Backend: Send + Sync {
     /// As for [`crate::Device::import_host`].
     #[allow(unsafe_code)]
     unsafe fn import_host(&self, _bytes: NonNull<[u8]>) -> Result<Handle> {
-        Err(Error::Unsupported("only the Adreno imports host memory".into()))
+        Err(Error::Unsupported("only kgsl and opencl import host memory".into()))
     }
 
     /// Parses and loads code of the device's target.

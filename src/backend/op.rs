@@ -50,6 +50,12 @@ impl Region {
         }
     }
 
+    /// Its place in its allocation.
+    #[allow(dead_code, reason = "some backends have no need of it")]
+    pub(crate) fn range(&self) -> Range<usize> {
+        self.offset as usize..(self.offset + self.size) as usize
+    }
+
     /// Two regions share bytes exactly when these overlap.
     pub(crate) fn addresses(&self) -> Range<u64> {
         let start = self.allocation.base + self.offset;

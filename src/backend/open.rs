@@ -5,7 +5,7 @@ use crate::error::invalid;
 use crate::{Error, Result};
 
 /// The real kinds of device, best first, each with the feature that builds it.
-const KINDS: [&str; 3] = ["amd", "kgsl", "webgpu"];
+const KINDS: [&str; 4] = ["amd", "kgsl", "webgpu", "opencl"];
 const MOCKS: [&str; 4] = ["a630", "gfx1100", "gfx1200", "gfx1201"];
 
 /// A device that is attached, or a backend that has none.
@@ -34,6 +34,8 @@ fn list_kind(kind: &str) -> Vec<Listing> {
         "kgsl" => super::kgsl::list(),
         #[cfg(feature = "webgpu")]
         "webgpu" => super::webgpu::list(),
+        #[cfg(feature = "opencl")]
+        "opencl" => super::opencl::list(),
         _ => vec![Listing { name: kind.into(), status: Err(not_built(kind)) }],
     }
 }
@@ -53,6 +55,8 @@ pub(crate) fn open(spec: Spec<'_>) -> Result<(String, Box<dyn Backend>)> {
         ("mock", "a630") => super::kgsl::open_mock(spec)?,
         #[cfg(feature = "webgpu")]
         ("webgpu", _) => super::webgpu::open(spec)?,
+        #[cfg(feature = "opencl")]
+        ("opencl", _) => super::opencl::open(spec)?,
         (kind, unit) if KINDS.contains(&kind) || (kind == "mock" && MOCKS.contains(&unit)) => {
             return Err(Error::Unavailable { device: name, reason: not_built(kind) });
         }

@@ -22,8 +22,10 @@ pub(super) fn argument(link: &Link, kernel: &Kernel, index: usize, value: Value)
     let alignment = link.info.argument_alignment;
     match (kernel.params.get(index), value) {
         (None, _) => refuse("is one too many"),
-        (Some(Param::Scalar), Value::Scalar(bits)) => Ok(Argument::Scalar(bits)),
-        (Some(Param::Scalar), _) => refuse("must be a scalar"),
+        (Some(Param::Null), Value::Scalar(1..)) => refuse("is a null pointer, and must be 0"),
+        (Some(Param::Local), Value::Scalar(0)) => refuse("is local memory, and cannot have 0 bytes"),
+        (Some(param), Value::Scalar(bits)) if param.access().is_none() => Ok(Argument::Scalar(bits)),
+        (Some(param), _) if param.access().is_none() => refuse("must be a scalar"),
         (Some(_), Value::Memory(region)) if !region.belongs_to(link) => refuse("is on another device"),
         (Some(_), Value::Memory(region)) if region.offset & (alignment - 1) != 0 => refuse(&format!(
             "starts at offset {}, but {} needs a multiple of {alignment}",

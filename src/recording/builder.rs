@@ -64,6 +64,12 @@ impl RecordingBuilder {
         self.buffer(Role::Constant, bytes.len() as u64, None, Some(bytes))
     }
 
+    /// A buffer that starts as `initial` or at zero, and keeps its value. Unlike a state it has no name, and
+    /// is never reset. It suits memory of which nobody knows how the kernels use it.
+    pub fn kept(&mut self, size: u64, initial: Option<Vec<u8>>) -> Span {
+        self.buffer(Role::Kept, size, None, initial.map(Arc::new))
+    }
+
     /// A buffer for values within a frame. Outside its first and last use, its memory serves others.
     pub fn scratch(&mut self, size: u64) -> Span {
         self.buffer(Role::Scratch, size, None, None)

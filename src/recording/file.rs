@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::blob::{Stored, damaged};
-use super::{Blob, Command, Recording, Role, Sample, Storage};
+use super::{Blob, Command, Recording, Sample, Storage};
 use crate::error::{invalid, require};
 use crate::files::{write_chunked, write_unchunked};
 use crate::{Code, Error, Kernel, ModelFile, Param, Result, Target};
@@ -183,7 +183,7 @@ fn read_file(file: &Arc<Mutex<ModelFile>>) -> Result<Recording> {
     let size = file.lock().size();
     require!(size >= wanted, "it is truncated: it has {size} of its {wanted} bytes");
     require!(size == wanted, "it has bytes after its end");
-    let constants = header.buffers.iter().filter(|storage| storage.role == Role::Constant);
+    let constants = header.buffers.iter().filter(|storage| storage.port.is_none());
     let constants: HashSet<_> = constants.filter_map(|storage| storage.contents).collect();
     let mut blobs = Vec::new();
     for (number, entry) in header.blobs.iter().enumerate() {

@@ -60,7 +60,7 @@ pub(crate) struct Storage<B = Blob> {
     /// Inputs, outputs and states have one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) port: Option<Port>,
-    /// Constants have them. A state without them starts at zero.
+    /// Constants have them. A state or a kept buffer without them starts at zero.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) contents: Option<B>,
 }
@@ -73,6 +73,8 @@ pub(crate) enum Role {
     /// Keeps its value from one frame to the next.
     State,
     Constant,
+    /// As a state, but with no name: only commands reach it.
+    Kept,
     /// Means something only from its first use in a frame to its last.
     Scratch,
 }
@@ -190,9 +192,10 @@ impl Recording {
         self.commands.iter().filter(|command| matches!(command, Command::Exec { .. })).count()
     }
 
-    /// The bytes of its weights and other constants.
+    /// The bytes of its weights: its constants, and the contents of its kept buffers.
     pub fn constant_size(&self) -> u64 {
-        self.with_role(Role::Constant).map(|(_, storage)| storage.size).sum()
+        let unnamed = self.buffers.iter().filter(|storage| storage.port.is_none());
+        unnamed.filter_map(|storage| storage.contents.as_ref()).map(Blob::size).sum()
     }
 
     fn ports(&self, role: Role) -> impl Iterator<Item = &Port> {

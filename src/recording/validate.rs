@@ -68,8 +68,9 @@ impl Recording {
         require!(*size <= MAX_BUFFER_SIZE, "it has {size} bytes, and the limit is {MAX_BUFFER_SIZE}");
         let named = matches!(role, Role::Input | Role::Output | Role::State);
         require!(port.is_some() == named, "exactly the inputs, outputs and states have a name and a type");
-        let filled = *role == Role::State || contents.is_some() == (*role == Role::Constant);
-        require!(filled, "constants have contents, states may, and no others do");
+        let filled =
+            matches!(role, Role::State | Role::Kept) || contents.is_some() == (*role == Role::Constant);
+        require!(filled, "constants have contents, states and kept buffers may, and no others do");
         let sizes =
             [port.as_ref().map(|port| port.ty.size()), contents.as_ref().map(|blob| blob.size() as usize)];
         if let Some(other) = sizes.into_iter().flatten().find(|&other| other as u64 != *size) {
@@ -147,6 +148,7 @@ impl Role {
             Self::Output => "output",
             Self::State => "state",
             Self::Constant => "constant",
+            Self::Kept => "kept buffer",
             Self::Scratch => "scratch buffer",
         }
     }

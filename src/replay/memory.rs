@@ -28,7 +28,9 @@ impl Memory {
             recording.buffers.iter().filter(|storage| storage.contents.is_some()).map(|storage| storage.size);
         let mut uploader = Uploader::new(watch, total.sum())?;
         for (number, device) in devices.iter().enumerate() {
-            for role in [Role::Constant, Role::State, Role::Scratch, Role::Input, Role::Output] {
+            let limit = ARENA_SIZE.min(device.info().max_buffer_size);
+            let alignment = device.link().backend.preferred_alignment();
+            for role in [Role::Constant, Role::Kept, Role::State, Role::Scratch, Role::Input, Role::Output] {
                 let here = recording.with_role(role).filter(|(_, storage)| storage.device == number);
                 let (indices, items): (Vec<_>, Vec<_>) = here
                     .map(|(index, storage)| {
@@ -36,7 +38,7 @@ impl Memory {
                         (index, Item { size: storage.size, life })
                     })
                     .unzip();
-                let Packing { arenas, places } = pack(&items, ARENA_SIZE.min(device.info().max_buffer_size));
+                let Packing { arenas, places } = pack(&items, limit, alignment);
                 let allocate = |&size| match role {
                     Role::Input | Role::Output => Ok(device.host_buffer(size)?.0),
                     _ => device.buffer(size),

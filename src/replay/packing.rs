@@ -6,7 +6,6 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use crate::ALIGNMENT;
 use crate::ranges::Ranges;
 
 /// A buffer to place, and the commands during which it is live.
@@ -29,10 +28,10 @@ struct Node {
     at_times: Ranges,
 }
 
-/// Arenas have at most `limit` bytes, or as many as the largest item.
-pub(super) fn pack(items: &[Item], limit: u64) -> Packing {
-    let padded = |item: &Item| item.size.next_multiple_of(ALIGNMENT);
-    let limit = items.iter().map(padded).fold(limit.max(ALIGNMENT) / ALIGNMENT * ALIGNMENT, u64::max);
+/// Arenas have at most `limit` bytes, or as many as the largest item. Items start at multiples of `alignment`.
+pub(super) fn pack(items: &[Item], limit: u64, alignment: u64) -> Packing {
+    let padded = |item: &Item| item.size.next_multiple_of(alignment);
+    let limit = items.iter().map(padded).fold(limit.max(alignment) / alignment * alignment, u64::max);
     let time = 0..items.iter().map(|item| item.life.end).max().unwrap_or(0).next_power_of_two();
     let mut tree = vec![Node::default(); 2 * time.end];
     let mut packing = Packing { arenas: Vec::new(), places: vec![(0, 0); items.len()] };
@@ -91,6 +90,7 @@ fn first_fit<'a>(obstacles: impl Iterator<Item = &'a Ranges> + Clone, size: u64,
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::ALIGNMENT;
     use crate::ranges::overlap;
 
     #[test]
@@ -102,7 +102,7 @@ mod tests {
                 Item { size: random.u64(0..3000), life: start..start + random.usize(1..12) }
             };
             let items: Vec<_> = (0..50).map(item).collect();
-            let Packing { arenas, places } = pack(&items, 8192);
+            let Packing { arenas, places } = pack(&items, 8192, ALIGNMENT);
             assert!(arenas.iter().all(|&size| size <= 8192));
             for (index, (a, &(arena, offset))) in items.iter().zip(&places).enumerate() {
                 assert!(offset.is_multiple_of(ALIGNMENT) && offset + a.size <= arenas[arena]);
@@ -119,6 +119,6 @@ mod tests {
     #[test]
     fn a_chain_needs_room_for_two_links() {
         let items: Vec<_> = (0..20_000).map(|step| Item { size: 1024, life: step..step + 2 }).collect();
-        assert_eq!(pack(&items, 1 << 30).arenas, [2048]);
+        assert_eq!(pack(&items, 1 << 30, ALIGNMENT).arenas, [2048]);
     }
 }

@@ -1,4 +1,4 @@
-//! Runs the conformance suite on the mocks and on WebGPU, or on the device that `HCQ_TEST_DEVICE` names.
+//! Runs the conformance suite on the mocks, WebGPU and OpenCL, or on the device that `HCQ_TEST_DEVICE` names.
 
 mod devices;
 mod files;
@@ -14,13 +14,15 @@ use hcq::conformance::{Outcome, Subject, cases};
 use hcq_test_support::{Skip, Trial, run, trial};
 
 /// Each with its peer. Some run the GPU as late as they may, from just before their 32-bit timelines wrap.
-const SUBJECTS: [(&str, &str); 6] = [
+const SUBJECTS: [(&str, &str); 8] = [
     ("mock:a630", "mock:a630"),
     ("mock:a630,late=1,timestamp=4294967200", "mock:gfx1201"),
     ("mock:gfx1100", "mock:gfx1100"),
     ("mock:gfx1200,late=2,timeline=4294967200", "mock:a630,late=3"),
     ("mock:gfx1201,small-bar", "mock:gfx1200"),
     ("webgpu", "mock:gfx1200"),
+    ("opencl", "mock:a630"),
+    ("opencl,alignment=512,shared-memory=false", "opencl"),
 ];
 
 fn main() -> ExitCode {
@@ -43,7 +45,7 @@ fn suite(device: String, peer: Option<String>) -> Vec<Trial> {
         trial(format!("{name}::{}", case.name), move || {
             let outcome = match &**subject.lock().unwrap_or_else(PoisonError::into_inner) {
                 Ok(subject) => case.run(subject),
-                Err(hcq::Error::Unavailable { device, reason }) if device == "webgpu" => {
+                Err(hcq::Error::Unavailable { device, reason }) if !device.starts_with("mock") => {
                     Outcome::Skipped(reason.clone())
                 }
                 Err(error) => Outcome::Failed(error.to_string()),

@@ -1,9 +1,21 @@
-// The conformance suite's kernels for the Radeons. kernels.wgsl says what each does.
+// The conformance suite's kernels for OpenCL and the Radeons. kernels.wgsl says what each does.
 
-typedef unsigned int uint;
 #define KERNEL(x, y, z) kernel __attribute__((reqd_work_group_size(x, y, z))) void
+#ifdef __AMDGCN__
+// Clang has no OpenCL library for them.
+typedef unsigned int uint;
 #define GROUP(axis) __builtin_amdgcn_workgroup_id_##axis()
 #define LOCAL(axis) __builtin_amdgcn_workitem_id_##axis()
+#define BARRIER()                                          \
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup"); \
+    __builtin_amdgcn_s_barrier();                          \
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup")
+#else
+enum { axis_x, axis_y, axis_z };
+#define GROUP(axis) get_group_id(axis_##axis)
+#define LOCAL(axis) get_local_id(axis_##axis)
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#endif
 
 KERNEL(64, 1, 1) add_scalar(global uint *result, global const uint *a, uint amount) {
     uint index = GROUP(x) * 64 + LOCAL(x);
@@ -29,8 +41,6 @@ KERNEL(256, 1, 1) reverse(global uint *result, global const uint *a) {
     local uint tile[256];
     uint index = GROUP(x) * 256 + LOCAL(x);
     tile[LOCAL(x)] = a[index];
-    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
-    __builtin_amdgcn_s_barrier();
-    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+    BARRIER();
     result[index] = tile[255 - LOCAL(x)];
 }

@@ -14,7 +14,7 @@ use crate::npz::Npz;
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
-    /// a630, gfx1100, gfx1200, gfx1201 or webgpu
+    /// a630, gfx1100, gfx1200, gfx1201, webgpu or opencl
     #[arg(short, long)]
     target: Target,
     /// The file to write

@@ -12,7 +12,12 @@ use super::text::{Language, join};
 use crate::kernel::ir::{Element, Kernel, Memory, Type, Value};
 
 pub const PRELUDE: &str = include_str!("prelude.cl");
+<<<<<<< HEAD
 pub const FLAGS: &str = "-x cl -cl-std=CL2.0 -cl-no-stdinc -cl-fp32-correctly-rounded-divide-sqrt --target=amdgcn-amd-amdhsa -nogpulib -O2 -c - -o -";
+=======
+pub const FLAGS: &str =
+    "-x cl -cl-std=CL2.0 -cl-no-stdinc --target=amdgcn-amd-amdhsa -nogpulib -O2 -c - -o -";
+>>>>>>> b702221 (WIP)
 const DEADLINE: Duration = Duration::from_secs(600);
 const INSTALL: &str = "sudo apt install clang-19";
 

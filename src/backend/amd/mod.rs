@@ -84,7 +84,7 @@ impl Backend for Amd {
                     size = size.next_multiple_of(8) + 8;
                 }
                 Param::Scalar => size += 4,
-                Param::Image { .. } => return Err(Error::Unsupported("only the Adreno has images".into())),
+                _ => return Err(kernel.unsupported(*param, "a Radeon")),
             }
         }
         let (name, workgroup) = (&kernel.entry, kernel.workgroup);

@@ -23,14 +23,19 @@ impl Code {
         Ok(Self::Mesa(shaders.into_iter().map(|shader| (shader.name.clone(), shader)).collect()))
     }
 
-    pub(super) fn shader(&self, Kernel { code, entry, params, .. }: &Kernel) -> Result<Shader> {
+    pub(super) fn shader(&self, kernel: &Kernel) -> Result<Shader> {
+        let Kernel { code, entry, params, .. } = kernel;
+        // Where Qualcomm's code looks for such memory is not known.
+        if params.contains(&Param::Local) {
+            return Err(kernel.unsupported(Param::Local, "the Adreno"));
+        }
+        let is_scalar = |index| matches!(params.get(index), Some(Param::Scalar | Param::Short));
         let shader = match self {
             Self::Mesa(shaders) => shaders.get(entry).cloned().ok_or_else(|| {
                 invalid!("there is no kernel {entry:?} among the {} of this code", shaders.len())
             })?,
             Self::OpenCl => {
-                shader::read_opencl(code.bytes(), entry, |index| params.get(index) == Some(&Param::Scalar))
-                    .map_err(|error| invalid!("{error}"))?
+                shader::read_opencl(code.bytes(), entry, is_scalar).map_err(|error| invalid!("{error}"))?
             }
         };
         let (compiled, declared) = (shader.parameters.len(), params.len());
@@ -40,8 +45,8 @@ impl Code {
         );
         for (index, (parameter, param)) in shader.parameters.iter().zip(params).enumerate() {
             let (fits, kind) = match parameter {
-                Parameter::Pointer(_) => (matches!(param, Param::Buffer(_)), "a buffer"),
-                Parameter::Scalar(_) => (*param == Param::Scalar, "a scalar"),
+                Parameter::Pointer(_) => (matches!(param, Param::Buffer(_) | Param::Null), "a buffer"),
+                Parameter::Scalar(_) => (is_scalar(index), "a scalar"),
                 Parameter::Image { .. } => (matches!(param, Param::Image { .. }), "an image"),
             };
             require!(fits, "parameter {index} of kernel {entry:?} was compiled as {kind}, not as {param:?}");

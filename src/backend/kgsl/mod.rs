@@ -14,7 +14,6 @@ mod header {
     include!(concat!(env!("OUT_DIR"), "/kgsl_header.rs"));
 }
 
-use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
@@ -67,7 +66,9 @@ impl Adreno {
     }
 
     fn sync<'a>(&self, op: CacheOp, regions: impl IntoIterator<Item = &'a Region>) -> Result<()> {
-        self.checked(self.device.sync(op, regions.into_iter().map(|region| (region.memory(), range(region)))))
+        self.checked(
+            self.device.sync(op, regions.into_iter().map(|region| (region.memory(), region.range()))),
+        )
     }
 
     /// Invalidates what finished submissions wrote, with at most one ioctl.
@@ -189,10 +190,6 @@ impl Backend for Adreno {
     fn load(&self, source: &Region, bytes: &mut [u8]) -> Result<()> {
         self.checked(source.memory::<Memory>().read(source.offset as usize, bytes))
     }
-}
-
-fn range(region: &Region) -> Range<usize> {
-    region.offset as usize..(region.offset + region.size) as usize
 }
 
 fn time_left(deadline: Instant) -> Duration {

@@ -36,10 +36,6 @@ pub(super) fn host_side(region: &Region) -> &HostSide {
     &region.memory::<Memory>().host
 }
 
-pub(super) fn range(region: &Region) -> Range<usize> {
-    region.offset as usize..(region.offset + region.size) as usize
-}
-
 /// The whole words that hold `size` bytes at `offset`.
 pub(super) fn words(offset: u64, size: u64) -> Range<u64> {
     offset / 4 * 4..(offset + size).next_multiple_of(4)

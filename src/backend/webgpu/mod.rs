@@ -86,7 +86,7 @@ impl Backend for WebGpu {
         self.run(deadline, |encoder| {
             let mut steps = Vec::new();
             for region in work.flushes {
-                self.write(region, &memory::host_side(region).lock()[memory::range(region)], &mut steps);
+                self.write(region, &memory::host_side(region).lock()[region.range()], &mut steps);
             }
             batch::record(encoder, &steps);
             if let Some(batch) = work.batch {
@@ -132,12 +132,12 @@ impl Backend for WebGpu {
     }
 
     fn store(&self, target: &Region, bytes: &[u8]) -> Result<()> {
-        memory::host_side(target).lock()[memory::range(target)].copy_from_slice(bytes);
+        memory::host_side(target).lock()[target.range()].copy_from_slice(bytes);
         Ok(())
     }
 
     fn load(&self, source: &Region, bytes: &mut [u8]) -> Result<()> {
-        bytes.copy_from_slice(&memory::host_side(source).lock()[memory::range(source)]);
+        bytes.copy_from_slice(&memory::host_side(source).lock()[source.range()]);
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use wgpu::naga::{self, AddressSpace, StorageAccess};
 
 use super::{Gpu, explain};
 use crate::error::{invalid, require};
-use crate::{Error, Kernel, Param, Result};
+use crate::{Kernel, Param, Result};
 
 type LazyPipeline = Arc<OnceLock<Result<Pipeline>>>;
 
@@ -54,8 +54,8 @@ pub(super) struct Program {
 impl Program {
     pub(super) fn new(gpu: &Gpu, Module(whole): &Module, kernel: &Kernel) -> Result<Self> {
         let Kernel { entry: name, workgroup, params, .. } = kernel;
-        if params.iter().any(|param| matches!(param, Param::Image { .. })) {
-            return Err(Error::Unsupported(format!("kernel {name:?} takes an image, which webgpu cannot")));
+        if let Some(param) = params.iter().find(|param| !matches!(param, Param::Buffer(_) | Param::Scalar)) {
+            return Err(kernel.unsupported(*param, "webgpu"));
         }
         let mut module = whole.clone();
         module.entry_points.retain(|entry| entry.name == *name && entry.stage == naga::ShaderStage::Compute);
