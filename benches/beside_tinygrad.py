@@ -23,7 +23,7 @@ def run(*command: str | Path, **variables: str) -> str:
 
 def build_hcq() -> str:
     messages = run("cargo", "build", "--release", "--message-format=json-render-diagnostics")
-    return next(path for line in messages.splitlines() if (path := json.loads(line).get("executable")))
+    return next(str(path) for line in messages.splitlines() if (path := json.loads(line).get("executable")))
 
 
 def our_times(mock: str) -> Figures:

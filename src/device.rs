@@ -1,8 +1,6 @@
 //! An opened GPU.
 
 use std::fmt;
-#[cfg(unix)]
-use std::os::fd::AsFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +8,8 @@ use std::time::Duration;
 use crate::backend::{self, Backend, Engine, Loaded, Placement, Spec};
 use crate::error::invalid;
 use crate::link::Link;
-use crate::{Buffer, HostBuffer, Kernel, Queue, Result, Target};
+use crate::pages::Pages;
+use crate::{Buffer, HostBuffer, Kernel, Queue, Result, SharedMemory, Target, Telemetry};
 
 /// How long a wait may take, unless the device's `timeout` option says otherwise.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -78,7 +77,7 @@ impl Drop for Owner {
 }
 
 impl Device {
-    /// Opens `kgsl`, `amd`, `webgpu` or `opencl` (each with an optional `:N`), `auto` for the best of those, or
+    /// Opens `kgsl`, `amd`, `cuda`, `webgpu` or `opencl` (each with an optional `:N`), `auto` for the best of those, or
     /// `mock:a630`, `mock:gfx1100`, `mock:gfx1200` or `mock:gfx1201`.
     ///
     /// Options follow after commas. Every device has `timeout=SECONDS`.
@@ -102,6 +101,7 @@ impl Device {
             None if spec.kind == "mock" => MOCK_TIMEOUT,
             None => DEFAULT_TIMEOUT,
         };
+        spec.timeout = timeout;
         let (name, backend) = open(spec)?;
         Ok(Self(Arc::new(Owner(Link::new(name, backend, timeout)))))
     }
@@ -131,6 +131,13 @@ impl Device {
         self.link().backend.counters()
     }
 
+    /// Reads a Radeon's sensors, which takes about 15 USB transfers. Other devices give `None`.
+    ///
+    /// It never waits for running work, and gives up on any step after `limit`. An error leaves the device usable.
+    pub fn telemetry(&self, limit: Duration) -> Result<Option<Telemetry>> {
+        self.link().call(|backend| Ok(backend.telemetry(limit)))?
+    }
+
     /// Allocates zeroed GPU memory.
     pub fn buffer(&self, size: u64) -> Result<Buffer> {
         Ok(Buffer::new(self, self.link().allocate(size, Placement::Device)?))
@@ -148,16 +155,14 @@ impl Device {
         Ok(HostBuffer(Buffer::new(self, self.link().allocate(size, Placement::Host)?)))
     }
 
-    /// Lends the whole of a dma-buf to the Adreno, or to an OpenCL device that shares the host's memory.
-    /// The descriptor may be closed afterwards.
-    #[cfg(unix)]
-    pub fn import_dma_buf(&self, file: impl AsFd) -> Result<HostBuffer> {
-        let link = self.link();
-        let (handle, size) = link.call(|backend| backend.import_dma_buf(file.as_fd()))?;
-        Ok(HostBuffer(Buffer::new(self, link.adopt(handle, size, Placement::Host))))
+    /// A host buffer whose host side is `memory`, which it keeps mapped.
+    ///
+    /// The Adreno and OpenCL use the pages themselves. Elsewhere a flush or an invalidation copies its range.
+    pub fn import(&self, memory: &SharedMemory) -> Result<HostBuffer> {
+        Ok(HostBuffer(Buffer::new(self, self.link().import(&memory.0)?)))
     }
 
-    /// Lends whole pages of this process's writable memory to such a device.
+    /// As [`Self::import`], for whole pages of this process's own writable memory.
     ///
     /// # Safety
     ///
@@ -165,10 +170,9 @@ impl Device {
     /// the queues that name it are dropped, and [`Self::synchronize`] has then succeeded with no work held.
     #[allow(unsafe_code)]
     pub unsafe fn import_host(&self, bytes: NonNull<[u8]>) -> Result<HostBuffer> {
-        let link = self.link();
-        // SAFETY: the caller's promise is the one that the backend needs.
-        let handle = link.call(|backend| unsafe { backend.import_host(bytes) })?;
-        Ok(HostBuffer(Buffer::new(self, link.adopt(handle, bytes.len() as u64, Placement::Host))))
+        // SAFETY: the caller's promise lasts as long as the buffer's memory, which owns the pages.
+        let pages = Arc::new(unsafe { Pages::borrow(bytes) }?);
+        Ok(HostBuffer(Buffer::new(self, self.link().import(&pages)?)))
     }
 
     /// Loads a kernel. Kernels of the same code share one copy of it.

@@ -34,8 +34,8 @@ pub enum Error {
     /// Work was still held for a signal when its device was dropped.
     #[error("the device was closed before the work could start")]
     Closed,
-    /// A load was stopped through its [`crate::Watch`].
-    #[error("the load was cancelled")]
+    /// A load or a wait was stopped through its [`crate::Watch`].
+    #[error("it was cancelled")]
     Cancelled,
     /// A file or stream does not hold a whole recording that this release can read.
     #[error("not a usable recording: {0}")]

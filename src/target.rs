@@ -25,12 +25,14 @@ pub enum Target {
     WebGpu,
     /// Any OpenCL device. Code is OpenCL C text.
     OpenCl,
+    /// An NVIDIA GPU. Code is PTX, and perhaps a zero byte and its machine code for one GPU.
+    Cuda,
 }
 
 impl Target {
     /// Every target.
-    pub const ALL: [Self; 6] =
-        [Self::A630, Self::Gfx1100, Self::Gfx1200, Self::Gfx1201, Self::WebGpu, Self::OpenCl];
+    pub const ALL: [Self; 7] =
+        [Self::A630, Self::Gfx1100, Self::Gfx1200, Self::Gfx1201, Self::WebGpu, Self::OpenCl, Self::Cuda];
 
     /// The name that the command line uses.
     pub fn name(self) -> &'static str {
@@ -41,6 +43,7 @@ impl Target {
             Self::Gfx1201 => "gfx1201",
             Self::WebGpu => "webgpu",
             Self::OpenCl => "opencl",
+            Self::Cuda => "cuda",
         }
     }
 }

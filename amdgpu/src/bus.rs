@@ -35,6 +35,15 @@ pub const SLOT_SIZE: usize = 16 << 10;
 /// Uploads and downloads move whole sectors of this size.
 pub const SECTOR_SIZE: usize = 512;
 
+/// What the bus knows about itself.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Health {
+    /// Millivolts and milliamperes, if it can measure them.
+    pub supply: Option<(u16, i16)>,
+    /// Whether the PCIe link is up.
+    pub link_up: bool,
+}
+
 /// A failure of the bus. The cause is the bus's own error type.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
@@ -81,6 +90,14 @@ pub trait Bus: Send {
 
     /// Sets the lowest byte of [`Windows::fence`].
     fn write_fence(&mut self, value: u8) -> Result<(), BusError>;
+
+    /// Gives up on any later transfer after `limit`, or with `None` goes back to the usual deadlines.
+    fn hurry(&mut self, _limit: Option<Duration>) {}
+
+    /// Measures the supply, and looks at the link.
+    fn health(&mut self) -> Result<Health, BusError> {
+        Ok(Health { supply: None, link_up: true })
+    }
 
     /// Reads one word.
     fn read_word(&mut self, bar: Bar, offset: u64) -> Result<u32, BusError> {

@@ -19,4 +19,4 @@ pub use discovery::DiscoveryError;
 pub use error::{Error, Result};
 pub use fault::Fault;
 pub use firmware::{FirmwareError, FirmwareFolder, FirmwareProblem, FirmwareSource};
-pub use gpu::{BootOptions, Caching, Gpu, MapError, QueueMemory, Start, halves};
+pub use gpu::{BootOptions, Caching, Gpu, MapError, QueueMemory, Sensors, Start, halves};

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod commands;
+mod interrupt;
 mod loading;
 mod npz;
 mod report;
@@ -29,7 +30,8 @@ Examples:
   hcq demo
   hcq compile model.onnx --target gfx1200 --fp16 -o model.hcq
   hcq run model.hcq --device mock:gfx1200 --inputs in.npz --outputs out.npz
-  hcq bench model.onnx --device webgpu --trace trace.json";
+  hcq bench model.onnx --device webgpu --trace trace.json
+  hcq drive big.hcq --device amd --fallback small.hcq --fallback-device kgsl --camera camerad";
 
 /// The words that start this command again, if its executable alone does not.
 static ITSELF: OnceLock<Vec<OsString>> = OnceLock::new();
@@ -43,6 +45,9 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, itself: Option<Vec<Os
     }
     start_log();
     Cli::parse_from(["hcq".into()].into_iter().chain(arguments)).command.run().unwrap_or_else(|error| {
+        if interrupt::has_come() {
+            return interrupt::STATUS;
+        }
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
             eprintln!("error: {error:#}");
         }

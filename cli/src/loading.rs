@@ -1,9 +1,9 @@
 //! The options that say which model goes on which device, and the loading of it.
 
-use std::env;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use hcq::{Device, Recording, Target};
@@ -30,7 +30,7 @@ impl DeviceArgs {
 
 #[derive(clap::Args)]
 pub struct ModelArgs {
-    /// An .onnx or .hcq file, plain or in chunks
+    /// An .onnx, .hcq or .thneed file, plain or in chunks
     pub model: PathBuf,
     /// Fix the open dimensions of an input
     #[arg(long = "shape", value_name = "NAME=1x3x224x224", value_parser = parse_shape)]
@@ -38,6 +38,9 @@ pub struct ModelArgs {
     /// Store weights and activations in half precision
     #[arg(long)]
     fp16: bool,
+    /// OpenCL C for a .thneed file's kernels, as a JSON object keyed by their names
+    #[arg(long, value_name = "F.json")]
+    sources: Option<PathBuf>,
     /// Neither read nor write the cache of compiled kernels
     #[arg(long)]
     no_cache: bool,
@@ -46,15 +49,28 @@ pub struct ModelArgs {
 impl ModelArgs {
     /// Compiles the model for `target` and for `inputs`, or opens it if it is compiled.
     pub fn recording(&self, target: Target, inputs: &Npz) -> Result<Recording> {
-        let mut options = Options { fp16: self.fp16, examples: inputs.examples(), ..options()? };
+        let options = Options { examples: inputs.examples(), ..self.options()? };
+        Ok(hcq_model::recording(&self.model, target, &options)?)
+    }
+
+    pub fn options(&self) -> Result<Options> {
+        let mut options = Options { fp16: self.fp16, ..options()? };
         options.cache.take_if(|_| self.no_cache);
+        if let Some(path) = &self.sources {
+            let read = || {
+                Ok::<_, anyhow::Error>(serde_json::from_str(
+                    fs::read_to_string(path)?.trim_start_matches('\u{feff}'),
+                )?)
+            };
+            options.sources = read().with_context(|| path.display().to_string())?;
+        }
         for (name, shape) in &self.shapes {
             ensure!(
                 options.shapes.insert(name.clone(), shape.clone()).is_none(),
                 "{name:?} is given two shapes"
             );
         }
-        Ok(hcq_model::recording(&self.model, target, &options)?)
+        Ok(options)
     }
 }
 
@@ -63,7 +79,7 @@ pub fn load(device: &Device, recording: &Recording) -> Result<Model> {
 }
 
 /// The environment's options, with a progress bar that lasts as long as they do.
-fn options() -> Result<Options> {
+pub fn options() -> Result<Options> {
     let style = ProgressStyle::with_template("{msg:>10} {wide_bar} {percent:>3}% {elapsed}")?;
     let (start, bar) =
         (Instant::now(), ProgressBar::hidden().with_style(style).with_finish(ProgressFinish::AndClear));
@@ -75,7 +91,11 @@ fn options() -> Result<Options> {
         bar.set_length(total as u64);
         bar.set_position(done as u64);
     };
-    let mut options = Options { progress: Some(Arc::new(progress)), ..Options::from_env() };
+    let mut options = Options {
+        progress: Some(Arc::new(progress)),
+        watch: crate::interrupt::watch(),
+        ..Options::from_env()
+    };
     options.mesa.helper = match crate::ITSELF.get() {
         Some(words) => words.clone(),
         None => vec![env::current_exe().context("finding the hcq command itself")?.into()],

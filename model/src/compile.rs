@@ -11,7 +11,7 @@ use crate::kernel::{Layout, Schedule, Storage, generate};
 use crate::lower::{Program, lower};
 use crate::onnx::Onnx;
 use crate::target::Compiler;
-use crate::{Error, Options, Result};
+use crate::{Error, Options, Result, thneed};
 
 /// The key of the metadata that holds the values of fixed inputs, as JSON.
 pub const FIXED_INPUTS: &str = "hcq.fixed_inputs";
@@ -29,17 +29,36 @@ pub fn compile_bytes(onnx: impl Into<Vec<u8>>, target: Target, options: &Options
     translate(&Onnx::parse(onnx.into(), Vec::new())?, target, options)
 }
 
-/// Whether a file is a saved recording, going by its first bytes. Anything else is taken for ONNX.
-pub fn is_recording(path: impl AsRef<Path>) -> Result<bool> {
-    let (path, mut start) = (path.as_ref(), Vec::new());
-    ModelFile::open(path)?.take(64).read_to_end(&mut start).map_err(Error::file(path))?;
-    Ok(Recording::has_magic(&start))
+/// The kinds of model file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    /// An `.onnx` file, or anything that is not one of the others.
+    Onnx,
+    /// An `.hcq` file.
+    Recording,
+    /// A `.thneed` file.
+    Thneed,
 }
 
-/// Loads a saved recording, or compiles an ONNX file for `target`.
+impl FileKind {
+    /// Goes by a file's first bytes.
+    pub fn of(path: impl AsRef<Path>) -> Result<Self> {
+        let (path, mut start) = (path.as_ref(), Vec::new());
+        ModelFile::open(path)?.take(64).read_to_end(&mut start).map_err(Error::file(path))?;
+        Ok(match &start {
+            start if Recording::has_magic(start) => Self::Recording,
+            start if thneed::is_thneed(start) => Self::Thneed,
+            _ => Self::Onnx,
+        })
+    }
+}
+
+/// Loads a saved recording, converts a `.thneed` file, or compiles an ONNX file for `target`.
 pub fn recording(path: impl AsRef<Path>, target: Target, options: &Options) -> Result<Recording> {
-    if !is_recording(&path)? {
-        return compile(path, target, options);
+    match FileKind::of(&path)? {
+        FileKind::Onnx => return compile(path, target, options),
+        FileKind::Thneed => return thneed::import(path.as_ref(), target, options),
+        FileKind::Recording => {}
     }
     options.report("reading", 0, 1);
     let recording = Recording::load(&path)?;

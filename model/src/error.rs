@@ -36,6 +36,12 @@ pub enum Error {
     /// A kernel compiler is missing, or failed.
     #[error("{0}")]
     Compiler(String),
+    /// A camera model gave an infinity or a NaN.
+    #[error("element {index} of the model's output is not finite")]
+    NotFinite {
+        /// The first such element.
+        index: usize,
+    },
     /// A device, a recording or a file failed.
     #[error(transparent)]
     Hcq(#[from] hcq::Error),

@@ -15,6 +15,7 @@
 //! (fused and tiled kernels in one IR) and `target` (WGSL or machine code).
 
 mod array;
+pub mod camera;
 mod compile;
 mod error;
 mod graph;
@@ -27,9 +28,10 @@ mod options;
 mod slices;
 mod summary;
 mod target;
+mod thneed;
 
 pub use array::{Array, Element};
-pub use compile::{HALF_PRECISION, compile, compile_bytes, is_recording, recording};
+pub use compile::{FileKind, HALF_PRECISION, compile, compile_bytes, recording};
 pub use error::{Error, Result};
 pub use half::f16;
 pub use lower::{NEXT, operators};
@@ -39,3 +41,4 @@ pub use options::{Options, Progress};
 pub use slices::output_slices;
 pub use summary::{Declared, Dimension, Summary, inspect};
 pub use target::adreno::{MESA_SUBCOMMAND, Mesa, serve_mesa};
+pub use thneed::{ThneedSummary, inspect_thneed};

@@ -17,10 +17,14 @@ pub struct Options {
     pub examples: BTreeMap<String, Array>,
     /// Stores weights and activations in half precision. Arithmetic, inputs and outputs stay as they are.
     pub fp16: bool,
+    /// OpenCL C by kernel name, for a `.thneed` file that lacks it.
+    pub sources: BTreeMap<String, String>,
     /// The compiler for Radeons. By default `clang-19`, or else a newer one.
     pub clang: Option<PathBuf>,
     /// The compiler for the Adreno.
     pub mesa: Mesa,
+    /// The library that compiles for CUDA. By default the system's, or else that of `python3`.
+    pub nvrtc: Option<PathBuf>,
     /// A folder that keeps compiled kernels.
     pub cache: Option<PathBuf>,
     /// The most bytes that the cache keeps.
@@ -44,12 +48,14 @@ pub struct Progress {
 
 impl Default for Options {
     fn default() -> Self {
-        let (shapes, examples, mesa, watch) = Default::default();
+        let (shapes, examples, sources, mesa, watch) = Default::default();
         Self {
             shapes,
             examples,
+            sources,
             fp16: false,
             clang: None,
+            nvrtc: None,
             mesa,
             cache: None,
             cache_size: 256 << 20,
@@ -60,12 +66,14 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Takes the compilers from `HCQ_CLANG` and `HCQ_MESA`, and caches in `hcq` under `XDG_CACHE_HOME` or `~/.cache`.
+    /// Takes the compilers from `HCQ_CLANG`, `HCQ_MESA` and `HCQ_NVRTC`, and caches in `hcq` under
+    /// `XDG_CACHE_HOME` or `~/.cache`.
     pub fn from_env() -> Self {
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let caches = path("XDG_CACHE_HOME").filter(|folder| folder.is_absolute());
         Self {
             clang: path("HCQ_CLANG"),
+            nvrtc: path("HCQ_NVRTC"),
             mesa: Mesa { library: path("HCQ_MESA"), ..Mesa::default() },
             cache: caches.or_else(|| Some(env::home_dir()?.join(".cache"))).map(|folder| folder.join("hcq")),
             ..Self::default()

@@ -8,14 +8,16 @@
 
 #[cfg(feature = "radeon")]
 mod amd;
+#[cfg(feature = "cuda")]
+mod cuda;
+#[cfg(any(feature = "radeon", feature = "webgpu"))]
+mod host_side;
 #[cfg(feature = "kgsl")]
 mod kgsl;
 mod op;
 mod open;
 #[cfg(feature = "opencl")]
 mod opencl;
-#[cfg(feature = "opencl")]
-mod pages;
 mod spec;
 #[cfg(feature = "webgpu")]
 mod webgpu;
@@ -23,17 +25,16 @@ mod webgpu;
 mod worker;
 
 use std::any::Any;
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
-use std::ptr::NonNull;
-use std::time::Instant;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 pub(crate) use op::{Argument, Exec, Loaded, Op, Region};
 pub(crate) use open::open;
 pub use open::{Listing, list};
 pub(crate) use spec::Spec;
 
-use crate::{Counters, DeviceInfo, Error, Kernel, Result};
+use crate::pages::Pages;
+use crate::{Counters, DeviceInfo, Kernel, Result, Telemetry};
 
 /// Something that a backend made: memory, code, a program or a batch.
 pub(crate) struct Handle(Box<dyn Any + Send + Sync>);
@@ -110,7 +111,7 @@ pub(crate) struct Submission<'a> {
 
 /// One opened GPU. Calls that return a [`Mark`] are made one at a time; the others come from any thread.
 ///
-/// No region is empty but a launch's argument. An [`Error::Fault`] ends the device's life.
+/// No region is empty but a launch's argument. An [`crate::Error::Fault`] ends the device's life.
 pub(crate) trait Backend: Send + Sync {
     /// What the device is, and its limits.
     fn describe(&self) -> DeviceInfo;
@@ -118,6 +119,11 @@ pub(crate) trait Backend: Send + Sync {
     /// The traffic since it was opened.
     fn counters(&self) -> Counters {
         Counters::default()
+    }
+
+    /// Reads the sensors, if it has any, with `limit` for each step.
+    fn telemetry(&self, _limit: Duration) -> Result<Option<Telemetry>> {
+        Ok(None)
     }
 
     /// Arguments that start at a multiple of this cost nothing extra. [`crate::ALIGNMENT`] divides it.
@@ -128,21 +134,8 @@ pub(crate) trait Backend: Send + Sync {
     /// Memory that reads as zeros, on both sides, and starts at a multiple of 256. `size` is not zero.
     fn allocate(&self, size: u64, placement: Placement) -> Result<Handle>;
 
-    /// The whole of a dma-buf as [`Placement::Host`] memory, and its size.
-    #[cfg(unix)]
-    fn import_dma_buf(&self, _file: BorrowedFd<'_>) -> Result<(Handle, u64)> {
-        Err(Error::Unsupported("only kgsl and opencl import dma-bufs".into()))
-    }
-
-    /// The caller's own pages as [`Placement::Host`] memory.
-    ///
-    /// # Safety
-    ///
-    /// As for [`crate::Device::import_host`].
-    #[allow(unsafe_code)]
-    unsafe fn import_host(&self, _bytes: NonNull<[u8]>) -> Result<Handle> {
-        Err(Error::Unsupported("only kgsl and opencl import host memory".into()))
-    }
+    /// [`Placement::Host`] memory whose host side is these pages. They stay mapped until the handle is dropped.
+    fn import(&self, pages: &Arc<Pages>) -> Result<Handle>;
 
     /// Parses and loads code of the device's target.
     fn load_code(&self, code: &[u8]) -> Result<Handle>;

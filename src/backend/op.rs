@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 use super::{Handle, Placement};
 use crate::error::invalid;
 use crate::link::Link;
+use crate::pages::Pages;
 use crate::{Access, Kernel, Result};
 
 /// One piece of a backend's memory.
@@ -19,6 +20,9 @@ pub(crate) struct Allocation {
     pub(crate) link: Weak<Link>,
     /// Its place in an imaginary address space in which no two allocations ever overlap.
     pub(crate) base: u64,
+    /// Imported pages. Declared after `handle`, so that they are unmapped after it is freed.
+    #[expect(dead_code, reason = "kept alive for the GPU")]
+    pub(crate) pages: Option<Arc<Pages>>,
 }
 
 /// A range of an allocation.
@@ -30,10 +34,16 @@ pub(crate) struct Region {
 }
 
 impl Region {
-    pub(crate) fn whole(handle: Handle, size: u64, placement: Placement, link: Weak<Link>) -> Self {
+    pub(crate) fn whole(
+        handle: Handle,
+        size: u64,
+        placement: Placement,
+        link: Weak<Link>,
+        pages: Option<Arc<Pages>>,
+    ) -> Self {
         static NEXT_BASE: AtomicU64 = AtomicU64::new(0);
         let base = NEXT_BASE.fetch_add((size + 1).next_multiple_of(crate::ALIGNMENT), Ordering::Relaxed);
-        Self { allocation: Arc::new(Allocation { handle, placement, link, base }), offset: 0, size }
+        Self { allocation: Arc::new(Allocation { handle, placement, link, base, pages }), offset: 0, size }
     }
 
     /// The backend's own type for the whole allocation.

@@ -5,7 +5,7 @@ use crate::error::invalid;
 use crate::{Error, Result};
 
 /// The real kinds of device, best first, each with the feature that builds it.
-const KINDS: [&str; 4] = ["amd", "kgsl", "webgpu", "opencl"];
+const KINDS: [&str; 5] = ["amd", "cuda", "kgsl", "webgpu", "opencl"];
 const MOCKS: [&str; 4] = ["a630", "gfx1100", "gfx1200", "gfx1201"];
 
 /// A device that is attached, or a backend that has none.
@@ -32,6 +32,8 @@ fn list_kind(kind: &str) -> Vec<Listing> {
         "amd" => super::amd::list(),
         #[cfg(feature = "kgsl")]
         "kgsl" => super::kgsl::list(),
+        #[cfg(feature = "cuda")]
+        "cuda" => super::cuda::list(),
         #[cfg(feature = "webgpu")]
         "webgpu" => super::webgpu::list(),
         #[cfg(feature = "opencl")]
@@ -51,6 +53,8 @@ pub(crate) fn open(spec: Spec<'_>) -> Result<(String, Box<dyn Backend>)> {
         ("mock", "gfx1100" | "gfx1200" | "gfx1201") => super::amd::open_mock(spec)?,
         #[cfg(feature = "kgsl")]
         ("kgsl", _) => super::kgsl::open(spec)?,
+        #[cfg(feature = "cuda")]
+        ("cuda", _) => super::cuda::open(spec)?,
         #[cfg(feature = "mock")]
         ("mock", "a630") => super::kgsl::open_mock(spec)?,
         #[cfg(feature = "webgpu")]

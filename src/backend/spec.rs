@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
+use std::time::Duration;
 
 use crate::Result;
 use crate::error::{invalid, require};
@@ -12,6 +13,8 @@ pub(crate) struct Spec<'a> {
     pub(crate) kind: &'a str,
     /// The part after the colon, or nothing.
     pub(crate) unit: &'a str,
+    /// How long any wait of the device may take.
+    pub(crate) timeout: Duration,
     options: Vec<(&'a str, &'a str)>,
     known: Vec<&'static str>,
 }
@@ -25,12 +28,12 @@ impl<'a> Spec<'a> {
         let (name, options) = pair(text, ',');
         let (kind, unit) = pair(name, ':');
         let options = options.split_terminator(',').map(|item| pair(item, '=')).collect();
-        Self { kind, unit, options, known: Vec::new() }
+        Self { kind, unit, timeout: crate::DEFAULT_TIMEOUT, options, known: Vec::new() }
     }
 
     /// The same options for another device.
     pub(crate) fn renamed(self, name: &'a str) -> Self {
-        Self { options: self.options, known: self.known, ..Self::parse(name) }
+        Self { timeout: self.timeout, options: self.options, known: self.known, ..Self::parse(name) }
     }
 
     /// The name without its options.

@@ -38,6 +38,7 @@ fn kernel(target: Target, entry: &str, workgroup: [u32; 3], params: &[Param]) ->
         Target::Gfx1201 => include_bytes!("../../tests/kernels/gfx1201.o"),
         Target::WebGpu => include_bytes!("../../tests/kernels/kernels.wgsl"),
         Target::OpenCl => include_bytes!("../../tests/kernels/kernels.cl"),
+        Target::Cuda => include_bytes!("../../tests/kernels/kernels.ptx"),
     };
     Kernel { code: Code::new(target, bytes), entry: entry.into(), workgroup, params: params.into() }
 }

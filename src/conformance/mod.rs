@@ -11,6 +11,7 @@ mod limits;
 mod peers;
 mod profiles;
 mod recordings;
+mod shared;
 mod signals;
 mod subject;
 
@@ -64,6 +65,7 @@ pub fn cases() -> impl Iterator<Item = Case> {
         limits::CASES,
         peers::CASES,
         recordings::CASES,
+        shared::CASES,
         profiles::CASES,
     ]
     .into_iter()

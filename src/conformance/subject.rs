@@ -13,10 +13,11 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// Opens the devices. With no peer named, a mock, a WebGPU adapter or an OpenCL device is opened twice.
+    /// Opens the devices. With no peer named, any but an Adreno or a Radeon is opened twice.
     pub fn open(device: &str, peer: Option<&str>) -> Result<Self> {
         let opened = Device::open(device)?;
-        let can_open_twice = ["mock", "webgpu", "opencl"].iter().any(|kind| opened.name().starts_with(kind));
+        let can_open_twice =
+            ["mock", "webgpu", "opencl", "cuda"].iter().any(|kind| opened.name().starts_with(kind));
         let peer = peer.or(can_open_twice.then_some(opened.name())).map(Device::open).transpose()?;
         Ok(Self { device: opened, peer })
     }

@@ -20,6 +20,7 @@ pub(crate) use work::{Field, Patch, Segment, Transfer, Value, Work};
 
 use crate::backend::{Backend, Handle, Loaded, Mark, Placement, Region, Submission};
 use crate::error::require;
+use crate::pages::Pages;
 use crate::profile::{Activity, Tap};
 use crate::recording::Capture;
 use crate::{DeviceInfo, Error, Kernel, Result};
@@ -86,17 +87,25 @@ impl Link {
         }
     }
 
-    pub(crate) fn allocate(self: &Arc<Self>, size: u64, placement: Placement) -> Result<Region> {
+    fn check_size(&self, size: u64) -> Result<()> {
         if size > self.info.max_buffer_size {
             let detail = format!("a buffer on {} has at most {}", self.name, self.info.max_buffer_size);
             return Err(Error::OutOfMemory { size, detail });
         }
-        let handle = self.call_for_memory(|backend| backend.allocate(size.max(1), placement))?;
-        Ok(self.adopt(handle, size, placement))
+        Ok(())
     }
 
-    pub(crate) fn adopt(self: &Arc<Self>, handle: Handle, size: u64, placement: Placement) -> Region {
-        Region::whole(handle, size, placement, Arc::downgrade(self))
+    pub(crate) fn allocate(self: &Arc<Self>, size: u64, placement: Placement) -> Result<Region> {
+        self.check_size(size)?;
+        let handle = self.call_for_memory(|backend| backend.allocate(size.max(1), placement))?;
+        Ok(Region::whole(handle, size, placement, Arc::downgrade(self), None))
+    }
+
+    pub(crate) fn import(self: &Arc<Self>, pages: &Arc<Pages>) -> Result<Region> {
+        let size = pages.size() as u64;
+        self.check_size(size)?;
+        let handle = self.call_for_memory(|backend| backend.import(pages))?;
+        Ok(Region::whole(handle, size, Placement::Host, Arc::downgrade(self), Some(pages.clone())))
     }
 
     pub(crate) fn load(&self, kernel: &Kernel) -> Result<Arc<Loaded>> {

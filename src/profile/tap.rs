@@ -130,7 +130,7 @@ impl Tap {
         if page == self.pages.len() {
             let size = PAIR * PAIRS_PER_PAGE as u64;
             let handle = link.call(|backend| backend.allocate(size, Placement::Device))?;
-            self.pages.push(link.adopt(handle, size, Placement::Device));
+            self.pages.push(Region::whole(handle, size, Placement::Device, Arc::downgrade(link), None));
         }
         self.activities.push(activity);
         let stamp = |offset| self.pages[page].view(pair as u64 * PAIR + offset, 8).map(Op::Timestamp);

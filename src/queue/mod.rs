@@ -116,7 +116,9 @@ impl Queue {
         let (wanted, count) = (kernel.params.len(), arguments.len());
         require!(count == wanted, "kernel {name:?} takes {wanted} arguments, but was given {count}");
 
-        let buffer_slots = slots.iter().filter(|(index, _)| matches!(arguments[*index], Argument::Memory(_)));
+        let buffer_slots = slots
+            .iter()
+            .filter(|(index, slot)| slot.roams && matches!(arguments[*index], Argument::Memory(_)));
         let anywhere =
             buffer_slots.filter_map(|(index, _)| kernel.params[*index].access()).max_by_key(|a| a.writes());
         let exec = Exec {
@@ -164,8 +166,9 @@ impl Queue {
             self.copies.push(ends.clone());
         }
         let slots = (target.slot, source.slot);
+        let roams = [slots.0, slots.1].iter().flatten().any(|slot| slot.roams);
         let [target, source] = ends;
-        let (segment, op) = self.plan.push(Op::Copy { target, source }, anywhere);
+        let (segment, op) = self.plan.push(Op::Copy { target, source }, anywhere.filter(|_| roams));
         let rule = || Rule::Copy(self.copies.len() - 1);
         self.uses.extend(slots.0.map(|slot| Use {
             slot,

@@ -6,7 +6,11 @@ use crate::link::Value;
 use crate::{Buffer, HostBuffer, Signal};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct SlotId(u64);
+pub(super) struct SlotId {
+    number: u64,
+    /// Whether it may become any buffer, and so needs barriers against all memory.
+    pub(super) roams: bool,
+}
 
 /// A placeholder for an operand, which [`crate::BoundQueue::set`] changes wherever that queue uses it.
 ///
@@ -22,7 +26,14 @@ impl<T: SlotValue> Slot<T> {
     /// A slot that holds `initial` in each queue until it is set there.
     pub fn new(initial: T) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Self { id: SlotId(NEXT.fetch_add(1, Ordering::Relaxed)), initial }
+        Self { id: SlotId { number: NEXT.fetch_add(1, Ordering::Relaxed), roams: true }, initial }
+    }
+
+    /// A slot that is only read, and whose owner never sets it to memory that the queue writes.
+    pub(crate) fn apart(initial: T) -> Self {
+        let mut slot = Self::new(initial);
+        slot.id.roams = false;
+        slot
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::{Binding, Blob, Command, Recording, Role, Span, Storage};
+use crate::error::require;
 use crate::{Kernel, Port, Result, Target, TensorType};
 
 /// Builds a [`Recording`] command by command. [`Self::finish`] checks all of it.
@@ -99,6 +100,59 @@ impl RecordingBuilder {
     /// As [`crate::Queue::memory_barrier`].
     pub fn memory_barrier(&mut self) -> &mut Self {
         self.push(Command::MemoryBarrier)
+    }
+
+    /// Adds the commands of a recording for one device, and returns the spans of its outputs and states by name.
+    ///
+    /// `inputs` has a span for each of its inputs, in order. Its outputs and states become this recording's,
+    /// with `prefix` before their names. Weights that are on disk stay there.
+    pub fn include(
+        &mut self,
+        part: &Recording,
+        inputs: &[Span],
+        prefix: &str,
+    ) -> Result<BTreeMap<String, Span>> {
+        require!(part.targets.len() == 1, "a recording for several devices cannot be included");
+        let (wanted, given) = (part.inputs().count(), inputs.len());
+        require!(given == wanted, "the included recording has {wanted} inputs, but was given {given}");
+        let (mut inputs, mut places, mut named) = (inputs.iter(), Vec::new(), BTreeMap::new());
+        for storage in &part.buffers {
+            let mut storage = Storage { device: self.device, ..storage.clone() };
+            let mut place = Span { buffer: self.recording.buffers.len(), offset: 0, size: storage.size };
+            match &mut storage.port {
+                Some(Port { name, ty }) if storage.role == Role::Input => {
+                    place = *inputs.next().expect("they were counted");
+                    require!(
+                        place.size == storage.size,
+                        "input {name:?} is {ty}, but was given {} bytes",
+                        place.size
+                    );
+                }
+                port => {
+                    if let Some(Port { name, .. }) = port {
+                        named.insert(name.clone(), place);
+                        name.insert_str(0, prefix);
+                    }
+                    self.recording.buffers.push(storage);
+                }
+            }
+            places.push(place);
+        }
+        let moved = |span: &Span| places[span.buffer].view(span.offset, span.size);
+        for command in &part.commands {
+            match command {
+                Command::Exec { label, kernel, groups, arguments, .. } => {
+                    let arguments = arguments.iter().map(|argument| match argument {
+                        Binding::Span(span) => moved(span).into(),
+                        scalar => *scalar,
+                    });
+                    self.exec(label.clone(), &part.kernels[*kernel], *groups, arguments)
+                }
+                Command::Copy { target, source } => self.copy(moved(target), moved(source)),
+                Command::MemoryBarrier => self.memory_barrier(),
+            };
+        }
+        Ok(named)
     }
 
     /// Saves text under a key, in [`Recording::metadata`].

@@ -1,7 +1,7 @@
 //! Sends the GPU the inputs that the host has changed, and no others.
 
 use crate::backend::Region;
-use crate::{ALIGNMENT, Buffer, HostBuffer, Result, Slot};
+use crate::{ALIGNMENT, BoundQueue, Buffer, HostBuffer, Result, Slot, Span};
 
 /// The state of one input between frames.
 pub(super) struct Feed {
@@ -15,13 +15,57 @@ pub(super) struct Feed {
     pub(super) leg: usize,
     /// The bytes that the slot now covers.
     flushed: u64,
+    /// Where the commands read it.
+    readers: Vec<Reader>,
+    /// Whether another device reads it, in which case it stays in its own buffer.
+    pub(super) crosses: bool,
+    /// What the commands read in place of `buffer`.
+    lent: Option<Buffer>,
+}
+
+/// A range of an input that one leg reads.
+struct Reader {
+    leg: usize,
+    span: Span,
+    slot: Slot<Buffer>,
 }
 
 impl Feed {
     pub(super) fn new(buffer: &Buffer) -> Result<Self> {
         let buffer = HostBuffer(buffer.clone());
         let slot = Slot::new(buffer.view(0, 0)?);
-        Ok(Self { provided: buffer.size() == 0, buffer, changed: false, slot, leg: 0, flushed: 0 })
+        let (provided, readers) = (buffer.size() == 0, Vec::new());
+        Ok(Self {
+            provided,
+            buffer,
+            changed: false,
+            slot,
+            leg: 0,
+            flushed: 0,
+            readers,
+            crosses: false,
+            lent: None,
+        })
+    }
+
+    /// The slot through which a command of this leg reads `span`.
+    pub(super) fn reader(&mut self, leg: usize, span: Span) -> Result<Slot<Buffer>> {
+        let slot = Slot::apart(self.buffer.0.view(span.offset, span.size)?);
+        self.readers.push(Reader { leg, span, slot: slot.clone() });
+        Ok(slot)
+    }
+
+    /// Has the commands read `lent`, or else the input's own buffer.
+    pub(super) fn point(&mut self, queues: &mut [BoundQueue], lent: Option<&Buffer>) -> Result<()> {
+        let place = |buffer: &Buffer| buffer.region.addresses().start;
+        if lent.map(place) != self.lent.as_ref().map(place) {
+            self.lent = lent.cloned();
+            let buffer = lent.unwrap_or(&self.buffer);
+            for Reader { leg, span, slot } in &self.readers {
+                queues[*leg].set(slot, buffer.view(span.offset, span.size)?)?;
+            }
+        }
+        Ok(())
     }
 
     fn start(&self) -> u64 {

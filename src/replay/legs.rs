@@ -5,8 +5,8 @@ use std::collections::hash_map::Entry;
 
 use super::inputs::Feed;
 use super::memory::Memory;
-use crate::recording::{Binding, Command, Span};
-use crate::{Arg, BoundQueue, Device, HostBuffer, Queue, Recording, Result, Signal, Slot};
+use crate::recording::{Binding, Command, Role, Span};
+use crate::{Arg, BoundQueue, Device, HostBuffer, Operand, Queue, Recording, Result, Signal, Slot};
 
 /// The encoded commands of a frame.
 pub(super) struct Legs {
@@ -51,11 +51,13 @@ impl Legs {
         first.wait(&legs.steps.gate, &legs.steps.opens_at);
         let mut encoder = Encoder { legs, open: (devices[0].clone(), first) };
 
-        for feed in feeds {
+        for feed in &mut *feeds {
             encoder.on(feed.buffer.device())?.flush(&feed.slot);
             feed.leg = encoder.legs.queues.len();
         }
         let view = |span: &Span| memory.buffer(span.buffer).view(span.offset, span.size);
+        let inputs = recording.with_role(Role::Input).map(|(buffer, _)| buffer);
+        let mut feeds: HashMap<_, _> = inputs.zip(feeds).collect();
         let mut programs = HashMap::new();
         for command in &recording.commands {
             match command {
@@ -66,16 +68,30 @@ impl Legs {
                             new.insert(devices[*device].program(&recording.kernels[*kernel])?)
                         }
                     };
+                    encoder.on(devices[*device])?;
                     let arguments = arguments.iter().map(|argument| match argument {
-                        Binding::Span(span) => Ok(Arg::from(&view(span)?)),
+                        Binding::Span(span) => Ok(match feeds.get_mut(&span.buffer) {
+                            Some(feed) => Arg::from(&feed.reader(encoder.legs.queues.len(), *span)?),
+                            None => Arg::from(&view(span)?),
+                        }),
                         Binding::Scalar(bits) => Ok(Arg::from(*bits)),
                     });
                     let arguments = arguments.collect::<Result<Vec<_>>>()?;
-                    encoder.on(devices[*device])?.label(label.clone()).exec(program, groups, arguments)
+                    encoder.open.1.label(label.clone()).exec(program, groups, arguments)
                 }
                 Command::Copy { target, source } => {
                     let target = view(target)?;
-                    encoder.on(target.device())?.copy(target, view(source)?)
+                    encoder.on(target.device())?;
+                    let source: Operand<_> = match feeds.get_mut(&source.buffer).filter(|_| source.size > 0) {
+                        Some(feed) if feed.buffer.device() == target.device() => {
+                            (&feed.reader(encoder.legs.queues.len(), *source)?).into()
+                        }
+                        feed => {
+                            feed.into_iter().for_each(|feed| feed.crosses = true);
+                            view(source)?.into()
+                        }
+                    };
+                    encoder.open.1.copy(target, source)
                 }
                 Command::MemoryBarrier => encoder.open.1.memory_barrier(),
             };

@@ -20,9 +20,15 @@ pub(super) struct Memory {
 }
 
 impl Memory {
-    pub(super) fn new(devices: &[&Device], recording: &Recording, watch: &Watch) -> Result<Self> {
+    pub(super) fn new(
+        devices: &[&Device],
+        recording: &Recording,
+        watch: &Watch,
+        given: Vec<(usize, Buffer)>,
+    ) -> Result<Self> {
         let mut memory =
             Self { buffers: vec![None; recording.buffers.len()], outputs: Vec::new(), scratch_size: 0 };
+        given.into_iter().for_each(|(index, buffer)| memory.buffers[index] = Some(buffer));
         let lives = lives(recording);
         let total =
             recording.buffers.iter().filter(|storage| storage.contents.is_some()).map(|storage| storage.size);
@@ -31,7 +37,9 @@ impl Memory {
             let limit = ARENA_SIZE.min(device.info().max_buffer_size);
             let alignment = device.link().backend.preferred_alignment();
             for role in [Role::Constant, Role::Kept, Role::State, Role::Scratch, Role::Input, Role::Output] {
-                let here = recording.with_role(role).filter(|(_, storage)| storage.device == number);
+                let here = recording
+                    .with_role(role)
+                    .filter(|(index, storage)| storage.device == number && memory.buffers[*index].is_none());
                 let (indices, items): (Vec<_>, Vec<_>) = here
                     .map(|(index, storage)| {
                         let life = if role == Role::Scratch { lives[index].clone() } else { 0..1 };

@@ -9,15 +9,18 @@ mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use inputs::Feed;
 use legs::Legs;
 use memory::Memory;
+use watch::Interrupt;
 pub use watch::Watch;
 
 use crate::error::{invalid, require};
-use crate::recording::{Blob, Role};
-use crate::{Buffer, Device, HostBuffer, Port, Recording, Result, Signal};
+use crate::ranges::overlap;
+use crate::recording::{Blob, Role, Storage};
+use crate::{Buffer, Device, Error, HostBuffer, Port, Recording, Result, Signal};
 
 /// A recording that is loaded on a device and encoded in its packets.
 ///
@@ -29,6 +32,9 @@ pub struct Replay {
     outputs: Ports<HostBuffer>,
     states: Ports<(Buffer, Option<Arc<Vec<u8>>>)>,
     scratch_size: u64,
+    interrupt: Option<Interrupt>,
+    /// The longest timeout of its devices.
+    timeout: Duration,
 }
 
 /// The ports of one role, with what the replay keeps for each.
@@ -72,13 +78,36 @@ impl Replay {
 
     /// As [`Self::new`], under a watch and on a device for each of the recording's targets.
     pub fn load(devices: &[&Device], recording: &Recording, watch: &Watch) -> Result<Self> {
+        Self::with_states(devices, recording, watch, Vec::new())
+    }
+
+    /// Loads another recording on `device`. Each of its states is the memory of this replay's state of that
+    /// name. Order the frames of the two with [`Self::submit_after`], or by waiting.
+    pub fn sibling(&self, device: &Device, recording: &Recording) -> Result<Self> {
+        let share = |(index, storage): (usize, &Storage)| {
+            let name = &storage.port.as_ref().expect("a state has a port").name;
+            Ok((index, self.states.items[self.states.find_sized(name, storage.size as usize)?].0.clone()))
+        };
+        let states = recording.with_role(Role::State).map(share).collect::<Result<_>>()?;
+        let mut watch = Watch::default();
+        watch.interrupt = self.interrupt.clone();
+        Self::with_states(&[device], recording, &watch, states)
+    }
+
+    /// `states` are the buffers that already have memory.
+    fn with_states(
+        devices: &[&Device],
+        recording: &Recording,
+        watch: &Watch,
+        states: Vec<(usize, Buffer)>,
+    ) -> Result<Self> {
         let (wanted, given) = (recording.targets.len(), devices.len());
         require!(given == wanted, "the recording is for {wanted} device(s), but was given {given}");
         for (device, &target) in devices.iter().zip(&recording.targets) {
             let (name, runs) = (device.name(), device.target());
             require!(runs == target, "the recording was compiled for {target}, but {name} runs {runs}");
         }
-        let memory = Memory::new(devices, recording, watch)?;
+        let memory = Memory::new(devices, recording, watch, states)?;
         let buffer = |index| memory.buffer(index).clone();
         let mut inputs = Ports::new(recording, Role::Input, |index| Feed::new(memory.buffer(index)))?;
         Ok(Self {
@@ -90,6 +119,8 @@ impl Replay {
                 Ok((buffer(index), recording.buffers[index].contents.as_ref().map(Blob::bytes).transpose()?))
             })?,
             scratch_size: memory.scratch_size,
+            interrupt: watch.interrupt.clone(),
+            timeout: devices.iter().map(|device| device.timeout()).max().unwrap_or_default(),
         })
     }
 
@@ -124,7 +155,34 @@ impl Replay {
         self.wait()?;
         let feed = &mut self.inputs.items[index];
         feed.buffer.store(0, bytes)?;
+        feed.point(&mut self.legs.queues, None)?;
         (feed.provided, feed.changed) = (true, true);
+        Ok(())
+    }
+
+    /// Has later frames read an input from the start of `buffer`, until it is set or lent again.
+    ///
+    /// Only the words that hold its address are rewritten. Flush a host buffer before the frame starts.
+    pub fn lend_input(&mut self, name: &str, buffer: &Buffer) -> Result<()> {
+        let index = self.inputs.find(name)?;
+        let feed = &mut self.inputs.items[index];
+        let (device, needed, size) = (feed.buffer.device(), feed.buffer.size(), buffer.size());
+        require!(buffer.device() == device, "input {name:?} was lent a buffer of another device");
+        require!(size >= needed, "input {name:?} has {needed} bytes, but was lent {size}");
+        require!(!feed.crosses, "input {name:?} is copied to another device, so it cannot be lent a buffer");
+        let (offset, alignment) = (buffer.region.offset, device.info().argument_alignment);
+        require!(
+            offset.is_multiple_of(alignment),
+            "input {name:?} was lent a view at offset {offset}, which is no multiple of {alignment}"
+        );
+        let outputs = self.outputs.items.iter().map(|output| &output.0);
+        let mut written = outputs.chain(self.states.items.iter().map(|(state, _)| state));
+        require!(
+            !written.any(|own| overlap(&own.region.addresses(), &buffer.region.addresses())),
+            "input {name:?} was lent memory that the replay writes"
+        );
+        feed.point(&mut self.legs.queues, Some(buffer))?;
+        (feed.provided, feed.changed) = (true, false);
         Ok(())
     }
 
@@ -155,7 +213,20 @@ impl Replay {
 
     /// Waits for the submitted frames.
     pub fn wait(&self) -> Result<()> {
-        self.legs.progress.wait(self.legs.submitted)
+        const SLICE: Duration = Duration::from_millis(100);
+        let (signal, value) = self.finished();
+        let Some(interrupted) = &self.interrupt else { return signal.wait(value) };
+        let start = Instant::now();
+        loop {
+            match signal.wait_for(value, SLICE.min(self.timeout)) {
+                Err(Error::Timeout { what, .. }) if start.elapsed() >= self.timeout => {
+                    return Err(Error::Timeout { what, after: self.timeout });
+                }
+                Err(Error::Timeout { .. }) if interrupted() => return Err(Error::Cancelled),
+                Err(Error::Timeout { .. }) => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     /// Runs a frame, and waits for it.
@@ -188,6 +259,7 @@ impl Replay {
     pub fn input_buffer(&mut self, name: &str) -> Result<Buffer> {
         let index = self.inputs.find(name)?;
         let feed = &mut self.inputs.items[index];
+        feed.point(&mut self.legs.queues, None)?;
         (feed.provided, feed.changed) = (true, false);
         Ok(feed.buffer.0.clone())
     }
@@ -195,6 +267,11 @@ impl Replay {
     /// The GPU memory of an output, for other work to read once [`Self::finished`] is reached.
     pub fn output_buffer(&self, name: &str) -> Result<Buffer> {
         Ok(self.outputs.items[self.outputs.find(name)?].0.clone())
+    }
+
+    /// The GPU memory of a state, for other work to read once [`Self::finished`] is reached.
+    pub fn state_buffer(&self, name: &str) -> Result<Buffer> {
+        Ok(self.states.items[self.states.find(name)?].0.clone())
     }
 
     /// Waits for the submitted frames, and gives a state.

@@ -7,12 +7,15 @@ use std::time::{Duration, Instant};
 
 use crate::{Error, Result};
 
+pub(super) type Interrupt = Arc<dyn Fn() -> bool + Send + Sync>;
+
 /// Gives [`crate::Replay::load`] a deadline, a progress report and a way to stop. Clones share the last.
 #[derive(Clone, Default)]
 pub struct Watch {
     limit: Option<(Instant, Duration)>,
     progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
     cancelled: Arc<AtomicBool>,
+    pub(super) interrupt: Option<Interrupt>,
 }
 
 impl Watch {
@@ -26,6 +29,19 @@ impl Watch {
     #[must_use]
     pub fn reporting(self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
         Self { progress: Some(Arc::new(progress)), ..self }
+    }
+
+    /// Asks `interrupted` at each step of a load, and ten times a second while the loaded replay waits for a
+    /// frame. If it says so, that call fails with [`Error::Cancelled`]. This is how to honour Ctrl-C.
+    #[must_use]
+    pub fn asking(self, interrupted: impl Fn() -> bool + Send + Sync + 'static) -> Self {
+        Self { interrupt: Some(Arc::new(interrupted)), ..self }
+    }
+
+    /// The same watch, but with a cancellation of its own.
+    #[must_use]
+    pub fn apart(&self) -> Self {
+        Self { cancelled: Arc::default(), ..self.clone() }
     }
 
     /// Makes a load fail with [`Error::Cancelled`] at its next step. Any thread may call it.
@@ -44,6 +60,7 @@ impl Watch {
     pub fn check(&self, what: impl Display) -> Result<()> {
         match self.limit {
             _ if self.cancelled.load(Ordering::Relaxed) => Err(Error::Cancelled),
+            _ if self.interrupt.as_ref().is_some_and(|interrupted| interrupted()) => Err(Error::Cancelled),
             Some((start, after)) if start.elapsed() > after => {
                 Err(Error::Timeout { what: what.to_string(), after })
             }

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 
 use hcq::conformance::kernels;
 use hcq::mock::CountingAllocator;
-use hcq::{Buffer, Error, Signal, Slot, args};
+use hcq::{Buffer, Error, SharedMemory, Signal, Slot, args};
 use hcq_test_support::{Outcome, Trial, trials};
 use memmap2::MmapMut;
 
@@ -27,7 +27,7 @@ fn rotating_camera_buffers_are_never_stale_and_take_nothing_more() -> Outcome {
     let camera = [(); 18].map(|()| {
         let file = tempfile::tempfile().unwrap();
         file.set_len(4096).unwrap();
-        let buffer = device.import_dma_buf(&file).unwrap();
+        let buffer = device.import(&SharedMemory::open(&file).unwrap()).unwrap();
         (file, buffer)
     });
     let (program, result) =
@@ -97,7 +97,7 @@ fn a_refused_import_leaves_the_device_usable() -> Outcome {
     let (device, pages) = (open(""), MmapMut::map_anon(4096).unwrap().make_read_only().unwrap());
     // SAFETY: read-only pages are not accepted.
     let read_only = unsafe { device.import_host(NonNull::from(&*pages)) };
-    for refused in [read_only, device.import_dma_buf(tempfile::tempfile().unwrap())] {
+    for refused in [read_only.map(drop), SharedMemory::open(tempfile::tempfile().unwrap()).map(drop)] {
         assert!(matches!(refused, Err(Error::Invalid(_))), "{refused:?}");
     }
     assert_eq!(device.buffer_with(&[1]).unwrap().to_vec().unwrap(), [1]);

@@ -1,4 +1,4 @@
-// The conformance suite's kernels for OpenCL and the Radeons. kernels.wgsl says what each does.
+// The conformance suite's kernels for OpenCL, CUDA and the Radeons. kernels.wgsl says what each does.
 
 #define KERNEL(x, y, z) kernel __attribute__((reqd_work_group_size(x, y, z))) void
 #ifdef __AMDGCN__
@@ -10,6 +10,11 @@ typedef unsigned int uint;
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup"); \
     __builtin_amdgcn_s_barrier();                          \
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup")
+#elif defined(__NVPTX__)
+typedef unsigned int uint;
+#define GROUP(axis) __nvvm_read_ptx_sreg_ctaid_##axis()
+#define LOCAL(axis) __nvvm_read_ptx_sreg_tid_##axis()
+#define BARRIER() __syncthreads()
 #else
 enum { axis_x, axis_y, axis_z };
 #define GROUP(axis) get_group_id(axis_##axis)

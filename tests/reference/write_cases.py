@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import benchmark_models
+import camera_models
 import onnx
 import random_graphs
 import trained_models
@@ -16,5 +17,6 @@ shutil.rmtree(cases, ignore_errors=True)
 cases.mkdir()
 (cases / "node").symlink_to(Path(onnx.__file__).parent / "backend/test/data/node")
 benchmark_models.write(models, cases / "benchmark")
+camera_models.write(models)
 trained_models.write(models / "downloads", cases / "trained")
 random_graphs.write(cases / "random", 2000 if "HCQ_TEST_EXHAUSTIVE" in os.environ else 120)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use hcq_amdgpu::bus::{Bar, Bus, BusError, SECTOR_SIZE, STAGING_SIZE, Windows};
+use hcq_amdgpu::bus::{Bar, Bus, BusError, Health, SECTOR_SIZE, STAGING_SIZE, Windows};
 use zerocopy::IntoBytes;
 
 use crate::error::Error;
@@ -24,6 +24,8 @@ pub struct Bridge {
     padded: Vec<u8>,
     /// An armed download owns the IN endpoint, so no stream can be read meanwhile.
     download_armed: bool,
+    /// Whether the firmware answered when first asked. Some revisions never do.
+    measures_supply: Option<bool>,
 }
 
 impl Bridge {
@@ -31,7 +33,7 @@ impl Bridge {
     pub fn open(transport: Box<dyn Transport>, options: LinkOptions) -> Result<Self, Error> {
         let mut port = Port::new(transport);
         let bars = link::bring_up(&mut port, options)?;
-        Ok(Self { port, bars, padded: Vec::new(), download_armed: false })
+        Ok(Self { port, bars, padded: Vec::new(), download_armed: false, measures_supply: None })
     }
 
     /// The totals of this bridge's traffic, which go on rising as it is used.
@@ -118,6 +120,17 @@ impl Bus for Bridge {
         };
         self.download_armed = !arrived;
         Ok(arrived)
+    }
+
+    fn hurry(&mut self, limit: Option<Duration>) {
+        self.port.limit = limit.unwrap_or(Duration::MAX);
+    }
+
+    fn health(&mut self) -> Result<Health, BusError> {
+        let link_up = link::is_up(&mut self.port)?;
+        let supply = self.measures_supply.unwrap_or(true).then(|| self.port.supply().ok()).flatten();
+        self.measures_supply.get_or_insert(supply.is_some());
+        Ok(Health { supply, link_up })
     }
 
     fn read_fence(&mut self) -> Result<u8, BusError> {

@@ -68,6 +68,10 @@ fn link_state(port: &mut Port, powered: &mut bool) -> Result<u8> {
     port.read_byte(LINK_STATE)
 }
 
+pub(crate) fn is_up(port: &mut Port) -> Result<bool> {
+    Ok(port.read_byte(LINK_STATE)? == LINK_UP)
+}
+
 fn is_passing(error: &Error) -> bool {
     use TransportError::{Damaged, Short, Stalled, TimedOut};
     matches!(
@@ -77,8 +81,8 @@ fn is_passing(error: &Error) -> bool {
 }
 
 fn diagnose(port: &mut Port, state: u8, waited: Duration) -> Error {
-    match port.supply_millivolts() {
-        Ok(millivolts) if millivolts < POWERED_MILLIVOLTS => Error::NoPower { millivolts },
+    match port.supply() {
+        Ok((millivolts, _)) if millivolts < POWERED_MILLIVOLTS => Error::NoPower { millivolts },
         _ => Error::NoLink { state, waited },
     }
 }

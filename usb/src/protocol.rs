@@ -98,11 +98,13 @@ pub(crate) struct Port {
     pub counters: Arc<Counters>,
     /// Whether the next read repeats a poll.
     pub repeating: bool,
+    /// No transfer is allowed longer.
+    pub limit: Duration,
 }
 
 impl Port {
     pub fn new(transport: Box<dyn Transport>) -> Self {
-        Self { transport, counters: Arc::default(), repeating: false }
+        Self { transport, counters: Arc::default(), repeating: false, limit: Duration::MAX }
     }
 
     /// Reads a byte of the bridge's own memory.
@@ -123,11 +125,12 @@ impl Port {
         self.send("powering the slot", 0, &mut [command(SLOT_POWER, 1, 0)], POWER_TIMEOUT)
     }
 
-    pub fn supply_millivolts(&mut self) -> Result<u16> {
+    /// Millivolts and milliamperes.
+    pub fn supply(&mut self) -> Result<(u16, i16)> {
         let mut reply = [0; 4];
         let read = Transfer::ControlIn { request: READ_SUPPLY, value: 0, index: 0, data: &mut reply };
         self.send("measuring the supply", 0, &mut [read], SUPPLY_TIMEOUT)?;
-        Ok(u16::from_le_bytes([reply[0], reply[1]]))
+        Ok((u16::from_le_bytes([reply[0], reply[1]]), i16::from_le_bytes([reply[2], reply[3]])))
     }
 
     /// Writes one word of PCIe memory, which has no completion.
@@ -234,7 +237,7 @@ impl Port {
         if let Some(Transfer::ControlIn { .. } | Transfer::BulkIn(_)) = transfers.last() {
             self.repeating = false;
         }
-        self.transport.transfer(transfers, timeout).map_err(|cause| {
+        self.transport.transfer(transfers, timeout.min(self.limit)).map_err(|cause| {
             self.counters.errors.fetch_add(1, Relaxed);
             Error::Transfer { operation, address, cause }
         })

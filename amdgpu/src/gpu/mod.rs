@@ -14,15 +14,18 @@ mod layout;
 mod nbio;
 mod page_table;
 mod psp;
+mod sensors;
 mod smu;
 
 use std::ops::Range;
+use std::time::Duration;
 
 use hardware::Hardware;
 pub use hardware::halves;
 use layout::{BOOT_MARKER, PAGE_SIZE};
 pub use page_table::{Caching, MapError};
 use page_table::{PageTables, Target};
+pub use sensors::Sensors;
 use smu::{Clocks, Speed};
 
 use crate::bus::{Bus, STAGING_SIZE, Windows};
@@ -87,6 +90,8 @@ pub struct Gpu {
     start: Start,
     /// The worst fault that no recovery has dealt with.
     unresolved: Option<Fault>,
+    /// Whether a reading of the sensors was given up halfway.
+    is_measuring: bool,
 }
 
 impl Gpu {
@@ -143,6 +148,7 @@ impl Gpu {
             start_addresses: firmware.starts,
             start,
             unresolved: None,
+            is_measuring: false,
         })
     }
 
@@ -258,10 +264,21 @@ impl Gpu {
         copy_engine::start(&mut self.hw)
     }
 
+    /// Reads the power controller's sensors, with `limit` for each of its answers.
+    pub fn sensors(&mut self, limit: Duration) -> Result<Sensors> {
+        if std::mem::replace(&mut self.is_measuring, true) {
+            smu::settle(&mut self.hw, limit)?;
+        }
+        smu::measure(&mut self.hw, limit).inspect(|_| self.is_measuring = false)
+    }
+
     /// Stops both queues and lowers the clocks. Nothing more can run until the next boot, which will be warm.
     pub fn shutdown(&mut self) -> Result<()> {
         copy_engine::stop(&mut self.hw)?;
         gfx::stop(&mut self.hw)?;
+        if self.is_measuring {
+            smu::settle(&mut self.hw, Duration::from_millis(100))?;
+        }
         self.clocks.set(&mut self.hw, Speed::Lowest)?;
         self.log_fault()?;
         self.hw.write(IN_USE.word(self.unresolved.is_some().into()))

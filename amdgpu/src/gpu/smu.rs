@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::hardware::{Hardware, PATIENCE};
 use super::layout::SMU_TABLE;
+use super::sensors::{self, Sensors};
 use crate::registers::{
     MP1_SMN_C2PMSG_53 as DEBUG_ARGUMENT, MP1_SMN_C2PMSG_54 as DEBUG_RESPONSE, MP1_SMN_C2PMSG_66 as MESSAGE,
     MP1_SMN_C2PMSG_75 as DEBUG_MESSAGE, MP1_SMN_C2PMSG_82 as ARGUMENT, MP1_SMN_C2PMSG_90 as RESPONSE,
@@ -18,6 +19,7 @@ enum Message {
     EnableAllSmuFeatures = 0x06,
     SetDriverDramAddrHigh = 0x0E,
     SetDriverDramAddrLow = 0x0F,
+    TransferTableSmu2Dram = 0x12,
     SetSoftMinByFreq = 0x19,
     SetSoftMaxByFreq = 0x1A,
     GetDpmFreqByIndex = 0x1F,
@@ -26,6 +28,7 @@ enum Message {
 }
 
 const SUCCESS: u32 = 1;
+const METRICS_TABLE: u32 = 5;
 const DEBUG_MODE1_RESET: u32 = 2;
 /// The GPU is not to be touched while it resets.
 const RESET_TIME: Duration = Duration::from_millis(500);
@@ -64,6 +67,23 @@ pub fn limit_power(hw: &mut Hardware, watts: u32) -> Result<()> {
     match ask(hw, Message::GetPptLimit, 0)? {
         reported if reported <= watts => Ok(()),
         reported => Err(Error::PowerLimit { wanted: watts, reported }),
+    }
+}
+
+/// Each answer may take `limit`. After a failure, [`settle`] must come before any other message.
+pub fn measure(hw: &mut Hardware, limit: Duration) -> Result<Sensors> {
+    let mut table = [0; sensors::WORDS];
+    send(hw, Message::TransferTableSmu2Dram, METRICS_TABLE, limit)?;
+    hw.read_vram(SMU_TABLE, &mut table)?;
+    send(hw, Message::GetPptLimit, 0, limit)?;
+    Ok(Sensors::parse(hw.generation(), &table, hw.read(ARGUMENT)?))
+}
+
+/// Gives a message that was left unanswered the time to end. It may never have been sent.
+pub fn settle(hw: &mut Hardware, limit: Duration) -> Result<()> {
+    match hw.poll("the SMU to answer", limit, |hw| hw.read(RESPONSE), |response| response != 0) {
+        Err(Error::TimedOut { .. }) => Ok(()),
+        outcome => outcome.map(drop),
     }
 }
 

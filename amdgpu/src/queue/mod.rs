@@ -24,11 +24,11 @@ use self::program::Loader;
 pub use self::program::{Library, Program};
 use self::staging::Staging;
 use self::upload::Uploads;
-use crate::bus::STAGING_SIZE;
+use crate::bus::{Health, STAGING_SIZE};
 use crate::code::{CodeObject, Signature};
 pub use crate::vram::Block;
 use crate::vram::Heap;
-use crate::{Error, Gpu, Result};
+use crate::{Error, Gpu, Result, Sensors};
 
 /// Instructions are fetched ahead, so this much must follow the last one (Mesa's `ac_shader_util.c`).
 const PREFETCH_MARGIN: u64 = 3 * 128;
@@ -168,6 +168,20 @@ impl Queues {
             }
             _ => this.engines.wait(value, timeout),
         })
+    }
+
+    /// Reads the sensors while no work runs, with `limit` for each step. A failure leaves the GPU usable.
+    pub fn measure(&mut self, limit: Duration) -> Result<(Health, Option<Sensors>)> {
+        if !self.wait(self.engines.issued, Duration::ZERO)? {
+            return Err(Error::Busy { waited: Duration::ZERO });
+        }
+        let gpu = &mut self.engines.gpu;
+        gpu.bus().hurry(Some(limit));
+        let health = gpu.bus().health().map_err(Error::from);
+        let readings =
+            health.and_then(|health| Ok((health, health.link_up.then(|| gpu.sensors(limit)).transpose()?)));
+        gpu.bus().hurry(None);
+        readings
     }
 
     /// The last value that is known to be reached, without asking the GPU.

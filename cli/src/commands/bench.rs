@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cpu_time::ThreadTime;
 use hcq::mock::{CountingAllocator, accounting};
 use hcq::profile::{Detail, Profile, Profiler, Track};
@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use crate::loading::{self, DeviceArgs, ModelArgs};
 use crate::npz::Npz;
-use crate::report::Format;
+use crate::report::{Format, milliseconds, percentile};
 
 /// Unless told, it runs as many frames as fit in this time.
 const BUDGET: Duration = Duration::from_secs(2);
@@ -91,6 +91,7 @@ pub fn run(args: Args) -> Result<()> {
     let (counters, mut allocations) = (device.counters(), 0);
     let (start, cpu, mock_cpu) = (Instant::now(), ThreadTime::now(), accounting::cpu_time());
     while times.len() < wanted && (args.frames.is_some() || times.is_empty() || start.elapsed() < BUDGET) {
+        ensure!(!crate::interrupt::has_come(), hcq::Error::Cancelled);
         let (start, before) = (Instant::now(), CountingAllocator::count());
         frame.run()?;
         allocations += CountingAllocator::count() - before;
@@ -166,14 +167,6 @@ fn random(Port { ty, .. }: &Port) -> Vec<u8> {
         DType::I32 | DType::I64 => 0,
     });
     elements.flat_map(|bits| bits.to_le_bytes().into_iter().take(ty.dtype.size())).collect()
-}
-
-fn percentile(times: &mut [Duration], percent: usize) -> f64 {
-    milliseconds(*times.select_nth_unstable((times.len() * percent).div_ceil(100) - 1).1)
-}
-
-fn milliseconds(time: Duration) -> f64 {
-    time.as_secs_f64() * 1e3
 }
 
 impl fmt::Display for Report {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use hcq::{Port, Recording, Sample, Target};
-use hcq_model::{Array, NEXT};
+use hcq_model::{Array, FileKind, NEXT};
 
 use crate::loading::ModelArgs;
 use crate::npz::Npz;
@@ -14,7 +14,7 @@ use crate::npz::Npz;
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
-    /// a630, gfx1100, gfx1200, gfx1201, webgpu or opencl
+    /// a630, gfx1100, gfx1200, gfx1201, webgpu, opencl or cuda
     #[arg(short, long)]
     target: Target,
     /// The file to write
@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Result<()> {
     let real = |path: &PathBuf| fs::canonicalize(path).ok();
     let is_source = real(&args.output).is_some_and(|output| Some(output) == real(&args.model.model));
     ensure!(
-        !is_source || hcq_model::is_recording(&args.output)?,
+        !is_source || FileKind::of(&args.output)? == FileKind::Recording,
         "{} is the model itself",
         args.output.display()
     );

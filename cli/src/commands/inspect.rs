@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use hcq::{Command, Port, Recording, Target};
+use hcq_model::FileKind;
 use indicatif::HumanBytes;
 use serde::Serialize;
 
@@ -14,7 +15,7 @@ use crate::report::Format;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An .onnx or .hcq file, plain or in chunks
+    /// An .onnx, .hcq or .thneed file, plain or in chunks
     model: PathBuf,
     /// List each launch of a recording too
     #[arg(long)]
@@ -48,8 +49,10 @@ struct Launch<'a> {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    if !hcq_model::is_recording(&args.model)? {
-        return Ok(args.format.print(&hcq_model::inspect(&args.model)?)?);
+    match FileKind::of(&args.model)? {
+        FileKind::Onnx => return Ok(args.format.print(&hcq_model::inspect(&args.model)?)?),
+        FileKind::Thneed => return Ok(args.format.print(&hcq_model::inspect_thneed(&args.model)?)?),
+        FileKind::Recording => {}
     }
     let recording = Recording::load(&args.model)?;
     recording.check()?;

@@ -4,6 +4,7 @@ mod bench;
 mod compile;
 mod demo;
 mod devices;
+mod drive;
 mod inspect;
 #[cfg(target_os = "linux")]
 mod mock;
@@ -30,6 +31,8 @@ pub enum Command {
     Inspect(inspect::Args),
     /// Replay a recording's sample, and give the error of each output
     Verify(verify::Args),
+    /// Run a camera model at 20 Hz, as openpilot's modeld does
+    Drive(drive::Args),
     /// Run the conformance suite on a device
     Selftest(selftest::Args),
     /// Run another program with a mock in place of the hardware
@@ -42,6 +45,17 @@ pub enum Command {
 impl Command {
     /// Gives the exit status.
     pub fn run(self) -> Result<u8> {
+        if matches!(
+            self,
+            Self::Compile(_)
+                | Self::Run(_)
+                | Self::Bench(_)
+                | Self::Verify(_)
+                | Self::Drive(_)
+                | Self::Selftest(_)
+        ) {
+            crate::interrupt::listen()?;
+        }
         let result = match self {
             Self::Demo => demo::run(),
             Self::Devices(args) => devices::run(args),
@@ -50,6 +64,7 @@ impl Command {
             Self::Bench(args) => bench::run(args),
             Self::Inspect(args) => inspect::run(args),
             Self::Verify(args) => verify::run(args),
+            Self::Drive(args) => drive::run(args),
             Self::Selftest(args) => selftest::run(args),
             #[cfg(target_os = "linux")]
             Self::Mock(args) => return mock::run(args),

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use hcq::Recording;
+use hcq_model::FileKind;
 
 use crate::accuracy::Accuracy;
 use crate::loading::{self, DeviceArgs};
@@ -25,7 +26,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let no_reference =
         format!("{} has no reference: `hcq compile --sample` stores one", args.model.display());
-    ensure!(hcq_model::is_recording(&args.model)?, no_reference);
+    ensure!(FileKind::of(&args.model)? == FileKind::Recording, no_reference);
     let recording = Recording::load(&args.model)?;
     ensure!(recording.sample().is_some(), no_reference);
     let mut model = loading::load(&args.device.open()?, &recording)?;

@@ -2,7 +2,7 @@
 
 use hcq_test_support::{Outcome, Trial, trials};
 
-use crate::shell::{Shell, webgpu};
+use crate::shell::{Shell, attached};
 
 pub fn trials() -> Vec<Trial> {
     trials![arrays_come_as_numpy_saves_them, unfit_arrays_are_named, states_can_be_given]
@@ -26,7 +26,7 @@ np.savez("fortran.npz", **clean | dict(x=np.asfortranarray(x).astype(">f4")))
 np.savez("floats.npz", x=np.asfortranarray(x, "f8"), small=[0.0, 255.0], scalar=1.5)
 np.savez("integers.npz", x=x.astype("i8"), small=[0, 255], scalar=1.5)"#
     ))?;
-    webgpu()?;
+    attached("webgpu")?;
     for name in ["clean", "packed", "fortran", "floats", "integers"] {
         shell.succeeds(&format!("{RUN} {name}.npz"));
         shell.python(&format!(
@@ -55,7 +55,7 @@ fn unfit_arrays_are_named() -> Outcome {
     ];
     let save = |(index, (fault, _))| format!("np.savez('{index}.npz', **clean | dict({fault}))\n");
     shell.python(&(MODEL.to_owned() + &String::from_iter(faults.into_iter().enumerate().map(save))))?;
-    webgpu()?;
+    attached("webgpu")?;
     for (index, (_, words)) in faults.iter().enumerate() {
         shell.fails(&format!("{RUN} {index}.npz"), words);
     }
@@ -72,7 +72,7 @@ np.savez("fresh.npz", x=[1, 2])
 np.savez("given.npz", x=[1, 2], sum=[10, 20])
 np.savez("after.npz", next_sum=[11, 22])"#,
     )?;
-    webgpu()?;
+    attached("webgpu")?;
     for (inputs, expected) in [("fresh", "[1, 2]"), ("given", "[11, 22]")] {
         shell.succeeds(&format!("{RUN} {inputs}.npz"));
         shell.python(&format!("assert np.load('out.npz')['next_sum'].tolist() == {expected}"))?;

@@ -2,12 +2,23 @@
 
 mod arrays;
 mod basics;
+mod drive;
 mod models;
 mod recordings;
 mod shell;
+mod thneed;
 
 fn main() -> std::process::ExitCode {
     hcq_test_support::run(
-        [basics::trials(), arrays::trials(), recordings::trials(), models::trials()].into_iter().flatten(),
+        [
+            basics::trials(),
+            arrays::trials(),
+            recordings::trials(),
+            models::trials(),
+            thneed::trials(),
+            drive::trials(),
+        ]
+        .into_iter()
+        .flatten(),
     )
 }

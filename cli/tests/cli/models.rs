@@ -6,9 +6,9 @@ use hcq::Recording;
 use hcq_model::{Mesa, Options};
 use hcq_test_support::{Outcome, Trial, model, program, trial};
 
-use crate::shell::{Shell, webgpu};
+use crate::shell::{Shell, attached};
 
-const RUNS: [(&str, &str); 7] = [
+const RUNS: [(&str, &str); 8] = [
     ("mock:gfx1100", ""),
     ("mock:gfx1200", ""),
     ("mock:gfx1201", ""),
@@ -16,6 +16,7 @@ const RUNS: [(&str, &str); 7] = [
     ("mock:a630", "--fp16"),
     ("mock:gfx1200", "--fp16"),
     ("webgpu", ""),
+    ("opencl", "--fp16"),
 ];
 
 pub fn trials() -> Vec<Trial> {
@@ -30,7 +31,7 @@ fn matches(name: &str, device: &str, option: &str) -> Outcome {
     for extension in ["onnx", "inputs.npz", "outputs.npz"] {
         fs::copy(model(&format!("{name}.{extension}"))?, shell.path(&format!("m.{extension}"))).unwrap();
     }
-    if device == "webgpu" { webgpu() } else { program("clang-19").map(drop) }?;
+    if device == target { attached(device) } else { program("clang-19").map(drop) }?;
     shell.succeeds(&format!(
         "run m.onnx --device {device} {option} --inputs m.inputs.npz --outputs direct.npz"
     ));

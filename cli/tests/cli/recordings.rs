@@ -6,7 +6,7 @@ use std::time::Instant;
 use hcq::{Recording, RecordingBuilder, Target};
 use hcq_test_support::{Outcome, Trial, trials};
 
-use crate::shell::{Shell, exits, webgpu};
+use crate::shell::{Shell, attached, exits};
 
 pub fn trials() -> Vec<Trial> {
     trials![
@@ -30,7 +30,7 @@ fn verify_catches_a_changed_output() -> Outcome {
     let shell = Shell::new();
     let samples = "np.savez('x.npz', x=[[1, 2, 3, 4]]); np.savez('right.npz', y=[[2, 4, 6, 8]]); np.savez('wrong.npz', y=[[2, 4, 6, 0]])";
     shell.python(&format!("{MODEL}{samples}"))?;
-    webgpu()?;
+    attached("webgpu")?;
     shell.succeeds("compile m.onnx --target webgpu --shape x=1x4 -o bare.hcq");
     shell.fails("verify bare.hcq --device webgpu", "no reference");
     shell.fails("compile m.onnx --target webgpu --shape x=1x4 -o m.onnx", "is the model itself");

@@ -78,7 +78,7 @@ pub fn exits(command: &mut Command, status: i32, words: &str) {
     );
 }
 
-pub fn webgpu() -> Outcome {
-    let listing = hcq::devices().into_iter().find(|listing| listing.name.starts_with("webgpu"));
+pub fn attached(kind: &str) -> Outcome {
+    let listing = hcq::devices().into_iter().find(|listing| listing.name.starts_with(kind));
     listing.unwrap().status.map(drop).map_err(Skip)
 }

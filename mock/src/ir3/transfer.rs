@@ -15,29 +15,6 @@ pub(super) struct Spaces<'a, 'memory> {
     pub private: &'a mut [u8],
 }
 
-<<<<<<< HEAD
-=======
-/// Moves the values of the lanes in a mask. With `whole`, the other lanes hold nothing that matters.
-pub(super) type Mover = fn(&Transfer, &mut [Row], active: Mask, whole: bool, &mut Spaces) -> Outcome;
-
-/// Picks the version of a function for a width in bytes, and for the length of 1 to 4 such components.
-macro_rules! by_size {
-    ($function:ident, $transfer:expr) => {{
-        const MOVERS: [[Mover; 4]; 3] =
-        [by_size!($function; 1), by_size!($function; 2), by_size!($function; 4)];
-        MOVERS[$transfer.component_bytes / 2][$transfer.rows.len() - 1]
-    }};
-    ($function:ident; $width:literal) => {
-        [
-            $function::<$width, $width>,
-            $function::<$width, { 2 * $width }>,
-            $function::<$width, { 3 * $width }>,
-            $function::<$width, { 4 * $width }>,
-        ]
-    };
-}
-
->>>>>>> b702221 (WIP)
 vectorized! {
     /// With `whole`, the lanes that are not active hold nothing that matters.
     pub(super) fn load(transfer: &Transfer, rows: &mut [Row], active: Mask, whole: bool, spaces: &mut Spaces) -> Outcome {

@@ -131,11 +131,7 @@ impl Schedule {
             }
             (_, Use::Many) => Use::Many,
             (Form::View(view), Use::InStep { kernel, views, per_row: false }) => {
-<<<<<<< HEAD
                 if views.len() < MAX_DEPTH && view.inverse(&source.shape, &node.shape).is_some() {
-=======
-                if view.inverse(&source.shape, &node.shape).is_some() {
->>>>>>> b702221 (WIP)
                     return Use::InStep {
                         kernel: *kernel,
                         views: [views, &[id][..]].concat(),

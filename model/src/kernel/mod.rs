@@ -11,6 +11,7 @@ mod layout;
 mod prune;
 mod tile;
 
+pub use builder::Builder;
 pub use fuse::Schedule;
 pub use generate::generate;
 pub use layout::{Layout, Storage};

@@ -1,7 +1,9 @@
 //! From the kernel IR to each target's code.
 
 pub mod adreno;
+mod c;
 mod cache;
+mod nvrtc;
 mod process;
 mod radeon;
 mod text;
@@ -14,7 +16,9 @@ use std::{fs, thread};
 use hcq::{Code, Param, Target};
 
 use adreno::Mesa;
+use c::Dialect;
 use cache::Cache;
+use nvrtc::Nvrtc;
 
 use crate::kernel::ir::Kernel;
 use crate::{Error, Options, Result};
@@ -22,22 +26,26 @@ use crate::{Error, Options, Result};
 /// Kernels share a run of a compiler, which is slow to start. It is also what the cache stores as one.
 const BATCH: usize = 8;
 
+type Render<'a> = &'a dyn Fn(&str, &Kernel) -> String;
+
 pub struct Compiler {
     target: Target,
     tool: Tool,
 }
 
 enum Tool {
-    /// The WebGPU driver compiles WGSL when it is loaded.
+    /// The device compiles the text when it is loaded.
     Driver,
     Clang(PathBuf),
     Mesa(Mesa),
+    Nvrtc(Nvrtc),
 }
 
 impl Compiler {
     pub fn find(target: Target, options: &Options) -> Result<Self> {
         let tool = match target {
-            Target::WebGpu => Ok(Tool::Driver),
+            Target::WebGpu | Target::OpenCl => Ok(Tool::Driver),
+            Target::Cuda => Nvrtc::find(options.nvrtc.as_deref()).map(Tool::Nvrtc),
             Target::A630 => options
                 .mesa
                 .find_library()
@@ -53,7 +61,7 @@ impl Compiler {
     /// About how many threads keep the GPU busy.
     pub fn threads(&self) -> usize {
         match self.tool {
-            Tool::Driver => 1 << 15,
+            Tool::Driver | Tool::Nvrtc(_) => 1 << 15,
             Tool::Clang(_) => 1 << 14,
             Tool::Mesa(_) => 1 << 11,
         }
@@ -61,8 +69,7 @@ impl Compiler {
 
     pub fn compile(&self, kernels: &[Kernel], options: &Options) -> Result<Vec<hcq::Kernel>> {
         // A WGSL module has one set of bindings, and so one kernel.
-        let batches: Vec<_> =
-            kernels.chunks(if matches!(self.tool, Tool::Driver) { 1 } else { BATCH }).collect();
+        let batches: Vec<_> = kernels.chunks(if self.target == Target::WebGpu { 1 } else { BATCH }).collect();
         let cache = options.cache.as_deref().filter(|_| !matches!(self.tool, Tool::Driver));
         let cache = cache.map(|folder| Cache::new(folder, options.cache_size, &self.identity()));
         let (next, done) = (AtomicUsize::new(0), AtomicUsize::new(0));
@@ -84,11 +91,13 @@ impl Compiler {
         options.report("compiling", 0, kernels.len());
         let workers = thread::available_parallelism().map_or(1, usize::from).min(batches.len());
         let results: Result<Vec<_>> = thread::scope(|scope| {
-            let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
-            workers
-                .into_iter()
-                .map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
+            // This thread works too, since only it may hear of an interruption.
+            let others: Vec<_> = (1..workers).map(|_| scope.spawn(work)).collect();
+            let own = work();
+            let join = |worker: thread::ScopedJoinHandle<'_, _>| {
+                worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            };
+            [own].into_iter().chain(others.into_iter().map(join)).collect()
         });
         cache.iter().for_each(Cache::trim);
         let mut results = results?.concat();
@@ -97,10 +106,15 @@ impl Compiler {
     }
 
     fn batch(&self, kernels: &[Kernel], cache: Option<&Cache>) -> Result<Vec<hcq::Kernel>, String> {
-        let (prelude, render): (_, fn(&str, &Kernel) -> String) = match self.tool {
-            Tool::Driver => (wgsl::PRELUDE, wgsl::render),
-            Tool::Clang(_) => (radeon::PRELUDE, radeon::render),
-            Tool::Mesa(_) => ("", adreno::render),
+        let dialect = match self.target {
+            Target::OpenCl => Dialect::OpenCl,
+            Target::Cuda => Dialect::Cuda,
+            _ => Dialect::Radeon,
+        };
+        let (prelude, render): (_, Render) = match self.target {
+            Target::WebGpu => (wgsl::PRELUDE, &wgsl::render),
+            Target::A630 => ("", &adreno::render),
+            _ => (dialect.prelude(), &|entry, kernel| dialect.render(entry, kernel)),
         };
         let entries = || (0..).map(|number| format!("kernel{number}")).zip(kernels);
         let source =
@@ -108,6 +122,7 @@ impl Compiler {
         let compile = || match &self.tool {
             Tool::Driver => Ok(source.clone().into_bytes()),
             Tool::Clang(clang) => radeon::compile(clang, self.target, &source),
+            Tool::Nvrtc(nvrtc) => nvrtc.compile(&source),
             Tool::Mesa(mesa) => Ok(mesa.compile([source.clone()])?.concat()),
         };
         let code =
@@ -126,6 +141,7 @@ impl Compiler {
     fn identity(&self) -> String {
         let files = match &self.tool {
             Tool::Driver => vec![],
+            Tool::Nvrtc(nvrtc) => return format!("{} NVRTC {:?}", env!("CARGO_PKG_VERSION"), nvrtc.version),
             Tool::Clang(clang) => vec![clang.clone()],
             Tool::Mesa(mesa) => {
                 mesa.library.iter().cloned().chain(mesa.helper.first().map(PathBuf::from)).collect()

@@ -1,6 +1,7 @@
 //! Runs a compiler in a process of its own.
 
 use std::io::{self, Read, Seek, Write};
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
@@ -42,4 +43,14 @@ pub(super) fn run(command: &mut Command, input: &[u8], deadline: Duration) -> io
     messages.read_to_end(&mut text)?;
     let tail = String::from_utf8_lossy(&text[text.len().saturating_sub(MAX_MESSAGE_BYTES)..]);
     Err(io::Error::other(format!("`{program}` ended with {status}: {}", tail.trim())))
+}
+
+/// The folder of a package of the `python3` on the path.
+pub(super) fn python_package(name: &str) -> Option<PathBuf> {
+    const FIND: &str = "import importlib.util, sys; print(*importlib.util.find_spec(sys.argv[1]).submodule_search_locations, sep='\\n')";
+    let mut python = Command::new("python3");
+    // Python would otherwise look in the working directory first.
+    python.args(["-c", FIND, name]).env("PYTHONSAFEPATH", "1");
+    let folders = run(&mut python, &[], Duration::from_secs(60)).ok()?;
+    String::from_utf8_lossy(&folders).lines().next().map(PathBuf::from)
 }

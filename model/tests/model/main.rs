@@ -1,6 +1,8 @@
 //! ONNX models against onnxruntime and ONNX's own test cases, on WebGPU and the mock GPUs.
 
 mod bench;
+mod built_in;
+mod camera;
 mod case;
 mod models;
 mod node;
@@ -8,6 +10,7 @@ mod node;
 #[path = "../../src/onnx/proto.rs"]
 mod proto;
 mod random;
+mod state;
 
 use std::env;
 use std::process::ExitCode;
@@ -15,6 +18,9 @@ use std::process::ExitCode;
 use hcq_test_support::{Outcome, Trial, run, trial};
 
 use bench::{Bench, DEVICES};
+
+#[global_allocator]
+static ALLOCATOR: hcq::mock::CountingAllocator = hcq::mock::CountingAllocator;
 
 /// Makes a test for each of some devices.
 fn on(
@@ -38,6 +44,9 @@ fn main() -> ExitCode {
         on(&DEVICES[..1], "node::all", node::all),
         on(&DEVICES[1..], "node::sample", node::sample),
         models::trials(),
+        built_in::trials(),
+        camera::trials(),
+        on(&["mock:a630,late=1", "mock:gfx1200,late=2", DEVICES[0]], "state::feeds_back", state::feeds_back),
         on(&DEVICES, "random::graphs", random::graphs),
     ];
     run(trials.into_iter().flatten())

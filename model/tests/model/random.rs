@@ -6,10 +6,10 @@ use hcq_test_support::Outcome;
 use crate::bench::Bench;
 use crate::case::{Accuracy, Case, assert_none};
 
-/// WebGPU runs them all, and the four mocks share them out.
+/// WebGPU runs them all, and the others share them out.
 pub fn graphs(bench: &Bench) -> Outcome {
     let target = bench.device.target();
-    let (first, step) = if target == Target::WebGpu { (0, 1) } else { (target as usize, 4) };
+    let (first, step) = if target == Target::WebGpu { (0, 1) } else { (target as usize % 4, 4) };
     let cases = Case::all("random")?;
     assert!(cases.len() >= 100);
     let run = |case: &Case| Some((case.name(), case.run(bench, Accuracy::Plain).err()?));

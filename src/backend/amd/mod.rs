@@ -9,7 +9,7 @@ mod open;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use hcq_amdgpu::code::Signature;
 use hcq_amdgpu::queue::{Batch, BatchBuilder, Command, Library, Program, Queues};
@@ -20,14 +20,18 @@ use self::memory::{Memory, address, fetch, host_side};
 pub(crate) use self::open::open_mock;
 #[cfg(feature = "amd")]
 pub(crate) use self::open::{list, open};
+use super::host_side::HostSide;
 use super::{Argument, Backend, Engine, Handle, Mark, Op, Placement, Region, Reuse, Submission};
-use crate::{Counters, DeviceInfo, Error, Kernel, Param, Result};
+use crate::pages::Pages;
+use crate::{Counters, DeviceInfo, Error, Kernel, Param, Result, Telemetry};
 
 struct Amd {
     queues: Mutex<Queues>,
     /// What the queues knew to be complete when they were last unlocked.
     completed: AtomicU64,
     traffic: Arc<hcq_usb::Counters>,
+    usb_megabits: u32,
+    timeout: Duration,
     info: DeviceInfo,
 }
 
@@ -39,10 +43,18 @@ impl Amd {
         step: impl FnOnce(&mut Queues) -> hcq_amdgpu::Result<T>,
     ) -> Result<T> {
         let patience = deadline.saturating_duration_since(Instant::now());
-        let busy = || Error::Timeout { what: "another thread to leave the bridge".into(), after: patience };
-        let mut queues = self.queues.try_lock_until(deadline).ok_or_else(busy)?;
+        let mut queues = self.lock_within(patience)?;
         queues.set_patience(patience);
         self.run(queues, step)
+    }
+
+    fn lock(&self) -> Result<MutexGuard<'_, Queues>> {
+        self.lock_within(self.timeout)
+    }
+
+    fn lock_within(&self, after: Duration) -> Result<MutexGuard<'_, Queues>> {
+        let busy = || Error::Timeout { what: "another thread to leave the bridge".into(), after };
+        self.queues.try_lock_for(after).ok_or_else(busy)
     }
 
     fn run<T>(
@@ -66,13 +78,38 @@ impl Backend for Amd {
         Counters { usb_transfers, usb_polls, ..Counters::default() }
     }
 
+    fn telemetry(&self, limit: Duration) -> Result<Option<Telemetry>> {
+        let (health, gpu) = self.run(self.lock_within(limit)?, |queues| queues.measure(limit))?;
+        Ok(Some(Telemetry {
+            hotspot_celsius: gpu.map(|gpu| gpu.hotspot_celsius.into()),
+            memory_celsius: gpu.map(|gpu| gpu.memory_celsius.into()),
+            watts: gpu.map(|gpu| gpu.watts.into()),
+            watts_limit: gpu.map(|gpu| gpu.watts_limit),
+            graphics_mhz: gpu.map(|gpu| gpu.graphics_mhz),
+            memory_mhz: gpu.map(|gpu| gpu.memory_mhz),
+            load_percent: gpu.map(|gpu| gpu.load_percent.into()),
+            fan_rpm: gpu.map(|gpu| gpu.fan_rpm.into()),
+            supply_millivolts: health.supply.map(|supply| supply.0.into()),
+            supply_milliamperes: health.supply.map(|supply| supply.1.into()),
+            pcie_link_up: health.link_up,
+            usb_megabits: self.usb_megabits,
+            usb_errors: self.traffic.errors(),
+        }))
+    }
+
     fn allocate(&self, size: u64, placement: Placement) -> Result<Handle> {
-        let block = self.run(self.queues.lock(), |queues| queues.allocate(size))?;
-        Memory::new(block, size, placement).map(Handle::new)
+        let block = self.run(self.lock()?, |queues| queues.allocate(size))?;
+        let host = (placement == Placement::Host).then(|| HostSide::zeroed(size)).transpose()?;
+        Ok(Handle::new(Memory::new(block, host)))
+    }
+
+    fn import(&self, pages: &Arc<Pages>) -> Result<Handle> {
+        let block = self.run(self.lock()?, |queues| queues.allocate(pages.size() as u64))?;
+        Ok(Handle::new(Memory::new(block, Some(HostSide::Shared(pages.clone())))))
     }
 
     fn load_code(&self, code: &[u8]) -> Result<Handle> {
-        self.run(self.queues.lock(), |queues| queues.load(code)).map(Handle::new)
+        self.run(self.lock()?, |queues| queues.load(code)).map(Handle::new)
     }
 
     fn load_program(&self, code: &Handle, kernel: &Kernel) -> Result<Handle> {
@@ -90,7 +127,7 @@ impl Backend for Amd {
         let (name, workgroup) = (&kernel.entry, kernel.workgroup);
         let signature = Signature { name, workgroup, arguments_size: size, pointers: &pointers };
         let library: &Arc<Library> = code.get();
-        self.run(self.queues.lock(), |queues| queues.program(library, signature)).map(Handle::new)
+        self.run(self.lock()?, |queues| queues.program(library, signature)).map(Handle::new)
     }
 
     fn encode(&self, _: Engine, _: Reuse, ops: &[Op]) -> Result<Handle> {
@@ -98,7 +135,7 @@ impl Backend for Amd {
         for op in ops {
             commands.push(command(op, &mut arguments));
         }
-        let batch = self.run(self.queues.lock(), |queues| queues.encode(commands))?;
+        let batch = self.run(self.lock()?, |queues| queues.encode(commands))?;
         Ok(Handle::new(Encoded { batch, arguments }))
     }
 
@@ -113,7 +150,7 @@ impl Backend for Amd {
             // A download in flight locks a host side to fill it, so it must not arrive under the lock below.
             queues.collect()?;
             for region in work.flushes {
-                queues.write(address(region), &host_side(region))?;
+                host_side(region).send(region, |bytes| queues.write(address(region), bytes))?;
             }
             let batch = work.batch.map(|handle| &mut handle.get_mut::<Encoded>().batch);
             queues.submit(batch, work.invalidations.iter().map(fetch)).map(mark)
@@ -145,12 +182,12 @@ impl Backend for Amd {
     }
 
     fn store(&self, target: &Region, bytes: &[u8]) -> Result<()> {
-        host_side(target).copy_from_slice(bytes);
+        host_side(target).store(target.offset as usize, bytes);
         Ok(())
     }
 
     fn load(&self, source: &Region, bytes: &mut [u8]) -> Result<()> {
-        bytes.copy_from_slice(&host_side(source));
+        host_side(source).load(source.offset as usize, bytes);
         Ok(())
     }
 }

@@ -23,6 +23,7 @@ struct Options {
     boot: BootOptions,
     firmware: Option<FirmwareFolder>,
     first_value: u32,
+    timeout: Duration,
 }
 
 impl Options {
@@ -36,6 +37,7 @@ impl Options {
         Ok(Self {
             name: spec.name(),
             link,
+            timeout: spec.timeout,
             boot: BootOptions {
                 power_limit: spec.take("power")?,
                 reset: spec.take("reset")?.unwrap_or(false),
@@ -79,7 +81,14 @@ impl Options {
             tick_ns: Some(TICK_NS),
             half_precision: true,
         };
-        Ok(Box::new(Amd { completed: queues.completed().into(), queues: queues.into(), traffic, info }))
+        Ok(Box::new(Amd {
+            completed: queues.completed().into(),
+            queues: queues.into(),
+            traffic,
+            usb_megabits: speed,
+            timeout: self.timeout,
+            info,
+        }))
     }
 }
 

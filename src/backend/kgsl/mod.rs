@@ -14,8 +14,7 @@ mod header {
     include!(concat!(env!("OUT_DIR"), "/kgsl_header.rs"));
 }
 
-use std::os::fd::BorrowedFd;
-use std::ptr::NonNull;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hcq_kgsl::a6xx::COUNTER_HZ;
@@ -29,6 +28,7 @@ use self::code::Code;
 use self::commands::command;
 use super::{Backend, Engine, Handle, Mark, Op, Placement, Region, Reuse, Submission};
 use crate::error::invalid;
+use crate::pages::Pages;
 use crate::{Counters, DeviceInfo, Error, FaultKind, Kernel, Result, Target};
 
 /// Turnip's limit on each axis.
@@ -113,16 +113,16 @@ impl Backend for Adreno {
         self.checked(self.device.allocate(size as usize, mode)).map(Handle::new)
     }
 
-    fn import_dma_buf(&self, file: BorrowedFd<'_>) -> Result<(Handle, u64)> {
-        let memory = self.device.import_dma_buf(file).map_err(|error| invalid!("{error}"))?;
-        let size = memory.size() as u64;
-        Ok((Handle::new(memory), size))
-    }
-
     #[allow(unsafe_code)]
-    unsafe fn import_host(&self, bytes: NonNull<[u8]>) -> Result<Handle> {
-        // SAFETY: the caller's promise is the one that the driver needs.
-        unsafe { self.device.import_host(bytes) }.map(Handle::new).map_err(|error| invalid!("{error}"))
+    fn import(&self, pages: &Arc<Pages>) -> Result<Handle> {
+        let memory = match pages.file.as_ref().map(|file| self.device.import_dma_buf(file)) {
+            // SAFETY: the pages outlive the handle, and are never borrowed.
+            None | Some(Err(hcq_kgsl::Error::Invalid(_))) => unsafe {
+                self.device.import_host(pages.whole())
+            },
+            Some(imported) => imported,
+        };
+        memory.map(Handle::new).map_err(|error| invalid!("{error}"))
     }
 
     fn load_code(&self, code: &[u8]) -> Result<Handle> {

@@ -155,7 +155,10 @@ impl Launch {
         queue.launch(&self.function, &self.threads, &self.workgroup)?;
         self.views.iter().filter(|view| view.written).try_for_each(|view| match &view.access {
             Access::Mirror(mirror) => mirror.save(queue),
-            Access::Part(_) => Ok(mirror::changed(&view.region)),
+            Access::Part(_) => {
+                mirror::changed(&view.region);
+                Ok(())
+            }
         })
     }
 }

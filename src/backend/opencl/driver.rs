@@ -15,7 +15,7 @@ use opencl3::error_codes::{self as codes, ClError};
 use opencl3::types::{cl_buffer_region, cl_image_desc, cl_image_format};
 use opencl3::{command_queue as queue, event, kernel, memory, program};
 
-use crate::backend::pages::Pages;
+use crate::pages::Pages;
 use crate::{Error, FaultKind, ImageFormat, ImageLayout};
 
 pub(super) type Result<T> = std::result::Result<T, Failure>;

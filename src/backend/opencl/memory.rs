@@ -1,13 +1,14 @@
 //! Buffers, and their host sides.
 
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::Gpu;
 use super::driver::{Object, Place};
 use super::mirror::Mirrors;
-use crate::backend::pages::Pages;
 use crate::backend::{Placement, Region};
+use crate::pages::Pages;
 use crate::{DEFAULT_TIMEOUT, Error, Result};
 
 /// Buffers are cleared in pieces of this size, which is quicker than byte by byte.
@@ -17,32 +18,28 @@ const MIN_PAUSE: Duration = Duration::from_micros(20);
 pub(super) struct Memory {
     /// Declared first, so that it is released before the pages that it may lie in.
     pub(super) buffer: Object,
-    pub(super) host: Option<Pages>,
+    pub(super) host: Option<Arc<Pages>>,
     pub(super) mirrors: Mirrors,
 }
 
 impl Memory {
     pub(super) fn new(gpu: &Gpu, size: u64, placement: Placement) -> Result<Self> {
-        let padded = size.next_multiple_of(ZEROS.len() as u64);
-        match (placement == Placement::Host).then(|| Pages::zeroed(padded)).transpose()? {
-            Some(pages) if gpu.traits.shares_memory => Self::over(gpu, pages),
-            host => Ok(Self { buffer: zeroed(gpu, padded)?, host, mirrors: Mirrors::default() }),
-        }
+        let host = (placement == Placement::Host).then(|| Pages::zeroed(size)).transpose()?;
+        Self::with(gpu, size, host.map(Arc::new))
     }
 
-    /// A buffer that is the pages themselves.
+    /// On a device that shares the host's memory, the buffer is its host side itself.
     #[allow(unsafe_code)]
-    pub(super) fn over(gpu: &Gpu, pages: Pages) -> Result<Self> {
-        if !gpu.traits.shares_memory {
-            let device = &gpu.traits.info.description;
-            return Err(Error::Unsupported(format!(
-                "{device} does not share the host's memory, and imports none"
-            )));
-        }
-        // SAFETY: both go in one `Memory`, and whatever uses the buffer or a part of it holds that.
-        let buffer = unsafe { gpu.context.buffer_over(&pages) };
-        let buffer = buffer.map_err(|failure| failure.of_allocating(pages.size() as u64))?;
-        Ok(Self { buffer, host: Some(pages), mirrors: Mirrors::default() })
+    pub(super) fn with(gpu: &Gpu, size: u64, host: Option<Arc<Pages>>) -> Result<Self> {
+        let buffer = match host.as_ref().filter(|_| gpu.traits.shares_memory) {
+            Some(pages) => {
+                // SAFETY: both go in one `Memory`, and whatever uses the buffer or a part of it holds that.
+                let buffer = unsafe { gpu.context.buffer_over(pages) };
+                buffer.map_err(|failure| failure.of_allocating(size))?
+            }
+            None => zeroed(gpu, size.next_multiple_of(ZEROS.len() as u64))?,
+        };
+        Ok(Self { buffer, host, mirrors: Mirrors::default() })
     }
 }
 

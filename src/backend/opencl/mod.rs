@@ -10,9 +10,6 @@ mod mirror;
 mod open;
 mod program;
 
-#[cfg(unix)]
-use std::os::fd::BorrowedFd;
-use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -23,9 +20,9 @@ use open::Gpu;
 pub(super) use open::{list, open};
 use program::Program;
 
-use super::pages::Pages;
 use super::worker::Worker;
 use super::{Backend, Engine, Handle, Mark, Op, Placement, Region, Reuse, Submission};
+use crate::pages::Pages;
 use crate::{DeviceInfo, Kernel, Result};
 
 struct OpenCl {
@@ -84,17 +81,8 @@ impl Backend for OpenCl {
         Memory::new(&self.gpu, size, placement).map(Handle::new)
     }
 
-    #[cfg(unix)]
-    fn import_dma_buf(&self, file: BorrowedFd<'_>) -> Result<(Handle, u64)> {
-        let pages = Pages::map(file)?;
-        let size = pages.size() as u64;
-        Ok((Handle::new(Memory::over(&self.gpu, pages)?), size))
-    }
-
-    #[allow(unsafe_code)]
-    unsafe fn import_host(&self, bytes: NonNull<[u8]>) -> Result<Handle> {
-        // SAFETY: the caller's promise lasts until the handle is dropped, and the pages with it.
-        Memory::over(&self.gpu, unsafe { Pages::borrow(bytes) }?).map(Handle::new)
+    fn import(&self, pages: &Arc<Pages>) -> Result<Handle> {
+        Memory::with(&self.gpu, pages.size() as u64, Some(pages.clone())).map(Handle::new)
     }
 
     fn load_code(&self, code: &[u8]) -> Result<Handle> {

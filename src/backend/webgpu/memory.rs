@@ -4,35 +4,32 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use wgpu::BufferUsages;
 
 use super::Gpu;
 use crate::Result;
-use crate::backend::{Placement, Region};
+use crate::backend::Region;
+use crate::backend::host_side::HostSide;
 
 pub(super) const USAGE: BufferUsages =
     BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
 /// WebGPU moves and binds whole words, and binds at least one. This covers a view at a buffer's very end.
 pub(super) const PADDING: u64 = 8;
 
-pub(super) type HostSide = Arc<Mutex<Vec<u8>>>;
-
 pub(super) struct Memory {
     pub(super) buffer: wgpu::Buffer,
-    host: HostSide,
+    host: Arc<HostSide>,
 }
 
 impl Memory {
-    pub(super) fn new(gpu: &Gpu, size: u64, placement: Placement) -> Result<Self> {
+    pub(super) fn new(gpu: &Gpu, size: u64, host: HostSide) -> Result<Self> {
         let buffer = gpu.checked(size, || gpu.buffer((size + PADDING) / 4 * 4, USAGE))?;
-        let host = vec![0; if placement == Placement::Host { size as usize } else { 0 }];
-        Ok(Self { buffer, host: Arc::new(host.into()) })
+        Ok(Self { buffer, host: Arc::new(host) })
     }
 }
 
 /// The host side of a region's whole allocation.
-pub(super) fn host_side(region: &Region) -> &HostSide {
+pub(super) fn host_side(region: &Region) -> &Arc<HostSide> {
     &region.memory::<Memory>().host
 }
 

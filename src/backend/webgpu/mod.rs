@@ -10,17 +10,20 @@ mod memory;
 mod program;
 mod timeline;
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use adapter::Gpu;
 pub(super) use adapter::{list, open};
 use batch::{Batch, Step};
 use copy::{Copier, Place};
-use memory::{HostSide, Memory};
+use memory::Memory;
 use program::{Module, Program};
 use timeline::{Readback, Timeline};
 
+use super::host_side::HostSide;
 use super::{Backend, Engine, Handle, Mark, Op, Placement, Region, Reuse, Submission};
+use crate::pages::Pages;
 use crate::{DeviceInfo, Error, Kernel, Result};
 
 struct WebGpu {
@@ -63,7 +66,12 @@ impl Backend for WebGpu {
     }
 
     fn allocate(&self, size: u64, placement: Placement) -> Result<Handle> {
-        Memory::new(&self.gpu, size, placement).map(Handle::new)
+        let host = HostSide::zeroed(if placement == Placement::Host { size } else { 0 })?;
+        Memory::new(&self.gpu, size, host).map(Handle::new)
+    }
+
+    fn import(&self, pages: &Arc<Pages>) -> Result<Handle> {
+        Memory::new(&self.gpu, pages.size() as u64, HostSide::Shared(pages.clone())).map(Handle::new)
     }
 
     fn load_code(&self, code: &[u8]) -> Result<Handle> {
@@ -86,7 +94,7 @@ impl Backend for WebGpu {
         self.run(deadline, |encoder| {
             let mut steps = Vec::new();
             for region in work.flushes {
-                self.write(region, &memory::host_side(region).lock()[region.range()], &mut steps);
+                memory::host_side(region).send(region, |bytes| self.write(region, bytes, &mut steps));
             }
             batch::record(encoder, &steps);
             if let Some(batch) = work.batch {
@@ -123,21 +131,21 @@ impl Backend for WebGpu {
     }
 
     fn download(&self, source: &Region, bytes: &mut [u8], _: Mark, deadline: Instant) -> Result<()> {
-        let target = HostSide::new(vec![0; bytes.len()].into());
+        let target = Arc::new(HostSide::zeroed(source.size)?);
         let read =
             |encoder: &mut _| vec![self.timeline.read_back(&self.gpu, encoder, source, (target.clone(), 0))];
         self.timeline.finish(&self.gpu, self.run(deadline, read)?.0[0], deadline)?;
-        bytes.copy_from_slice(&target.lock());
+        target.load(0, bytes);
         Ok(())
     }
 
     fn store(&self, target: &Region, bytes: &[u8]) -> Result<()> {
-        memory::host_side(target).lock()[target.range()].copy_from_slice(bytes);
+        memory::host_side(target).store(target.offset as usize, bytes);
         Ok(())
     }
 
     fn load(&self, source: &Region, bytes: &mut [u8]) -> Result<()> {
-        bytes.copy_from_slice(&memory::host_side(source).lock()[source.range()]);
+        memory::host_side(source).load(source.offset as usize, bytes);
         Ok(())
     }
 }

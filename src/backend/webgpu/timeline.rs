@@ -22,7 +22,7 @@ pub(super) struct Readback {
     staging: wgpu::Buffer,
     /// Where they are in the staging buffer, which holds whole words.
     bytes: std::ops::Range<usize>,
-    target: (HostSide, usize),
+    target: (Arc<HostSide>, usize),
     mapped: Arc<OnceLock<Result<(), wgpu::BufferAsyncError>>>,
 }
 
@@ -48,7 +48,7 @@ impl Timeline {
         gpu: &Gpu,
         encoder: &mut wgpu::CommandEncoder,
         source: &Region,
-        target: (HostSide, usize),
+        target: (Arc<HostSide>, usize),
     ) -> Readback {
         let words = memory::words(source.offset, source.size);
         let (size, spares) = (words.end - words.start, &mut self.0.lock().spares);
@@ -115,7 +115,7 @@ impl State {
             let Some((_, readbacks)) = self.running.pop_front_if(all_mapped) else { return Ok(false) };
             for Readback { staging, bytes, target: (host, offset), .. } in readbacks {
                 let view = staging.get_mapped_range(..).map_err(|error| lost(explain(&error)))?;
-                host.lock()[offset..][..bytes.len()].copy_from_slice(&view[bytes]);
+                host.store(offset, &view[bytes]);
                 drop(view);
                 staging.unmap();
                 if staging.size() <= MAX_SPARE_SIZE {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::Delay;
 use super::firmware::Part;
 use crate::Complaint;
+use crate::radeon::Chip;
 use crate::radeon::machine::Machine;
 use crate::radeon::memory::join;
 use crate::radeon::registers::Reg::{self, *};
@@ -14,6 +15,7 @@ const GET_VERSION: u32 = 0x02;
 const ENABLE_ALL_FEATURES: u32 = 0x06;
 const SET_TABLE_ADDRESS_HIGH: u32 = 0x0E;
 const SET_TABLE_ADDRESS_LOW: u32 = 0x0F;
+const WRITE_TABLE: u32 = 0x12;
 const SET_SOFT_MINIMUM: u32 = 0x19;
 const SET_SOFT_MAXIMUM: u32 = 0x1A;
 const GET_CLOCK_LEVEL: u32 = 0x1F;
@@ -21,6 +23,8 @@ const SET_POWER_LIMIT: u32 = 0x32;
 const GET_POWER_LIMIT: u32 = 0x33;
 /// On the debug mailbox.
 const MODE_1_RESET: u32 = 0x02;
+
+const METRICS_TABLE: u32 = 5;
 
 const OK: u32 = 0x01;
 const FAILED: u32 = 0xFF;
@@ -43,7 +47,8 @@ pub struct Smu {
     /// When a reset began.
     reset: Option<(Duration, Delay)>,
     table_high: Option<u32>,
-    has_table: bool,
+    /// Its offset in VRAM.
+    table: Option<u64>,
     pub features_enabled: bool,
     watts: Option<u32>,
 }
@@ -112,12 +117,16 @@ impl Machine {
             SET_TABLE_ADDRESS_HIGH => smu.table_high = Some(argument),
             SET_TABLE_ADDRESS_LOW => {
                 let high = smu.table_high.ok_or_else(|| early("the high half of the table's address"))?;
-                self.in_frame_buffer("the SMU's table", join(argument, high), 0x1000)?;
-                self.blocks.smu.has_table = true;
+                self.blocks.smu.table =
+                    Some(self.in_frame_buffer("the SMU's table", join(argument, high), 0x1000)?);
             }
-            ENABLE_ALL_FEATURES if !smu.has_table => return Err(early("the table's address")),
+            ENABLE_ALL_FEATURES if smu.table.is_none() => return Err(early("the table's address")),
             ENABLE_ALL_FEATURES => smu.features_enabled = true,
             _ if !smu.features_enabled => return Err(early("its features are enabled")),
+            WRITE_TABLE if argument == METRICS_TABLE => {
+                let table = smu.table.ok_or_else(|| early("the table's address"))?;
+                self.memory.write(table, &metrics(self.config.chip));
+            }
             GET_CLOCK_LEVEL => {
                 let levels = levels.ok_or_else(refused)?;
                 let flag = if levels.len() == 2 { FINE_GRAINED } else { 0 };
@@ -157,4 +166,17 @@ impl Machine {
             self.require_pause(since, RESET_TIME, "a mode-1 reset");
         }
     }
+}
+
+/// Made-up readings, where `SmuMetrics_t` has them.
+fn metrics(chip: Chip) -> [u8; 260] {
+    let shift = if chip == Chip::Gfx1100 { 0 } else { 20 };
+    let (load, watts, hotspot, memory) =
+        ((104 + shift, 37), (116 + shift, 95), (122 + shift, 61), (128 + shift, 54));
+    let fan = (if chip == Chip::Gfx1100 { 152 } else { 170 }, 1200);
+    let mut table = [0; 260];
+    for (offset, value) in [(0, 2620), (8, 1258), load, watts, hotspot, memory, fan] {
+        table[offset..][..2].copy_from_slice(&u16::to_le_bytes(value));
+    }
+    table
 }

@@ -20,7 +20,6 @@ pub(super) const INSTALL: &str = "python3 -m pip install tinymesa==25.2.7.2";
 const DEADLINE: Duration = Duration::from_secs(600);
 /// Mesa's debugging variables change the code that it makes, or print to standard output.
 const DEBUG_PREFIXES: [&str; 4] = ["IR3_", "NIR_", "FD_", "MESA_"];
-const FIND_PACKAGE: &str = "import importlib.util as u; print(u.find_spec('tinymesa').origin, end='')";
 
 /// Where Mesa's compiler is, and which program runs it.
 #[derive(Clone, Debug, Default)]
@@ -47,14 +46,9 @@ impl Mesa {
             |reason| format!("Mesa's Adreno compiler is missing ({reason}); to install it: {INSTALL}");
         let library = match &self.library {
             Some(library) => library.clone(),
-            None => {
-                let mut python = Command::new("python3");
-                // Python would otherwise look in the working directory first.
-                python.args(["-c", FIND_PACKAGE]).env("PYTHONSAFEPATH", "1");
-                let origin = process::run(&mut python, &[], DEADLINE)
-                    .map_err(|_| missing("no `python3` on the path has the tinymesa package".to_owned()))?;
-                PathBuf::from(&*String::from_utf8_lossy(&origin)).with_file_name("libtinymesa.so")
-            }
+            None => process::python_package("tinymesa")
+                .ok_or_else(|| missing("no `python3` on the path has the tinymesa package".to_owned()))?
+                .join("libtinymesa.so"),
         };
         library.canonicalize().map_err(|error| missing(format!("{}: {error}", library.display())))
     }

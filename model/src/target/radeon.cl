@@ -2,9 +2,17 @@
 typedef unsigned int uint;
 typedef unsigned char uchar;
 #define vectors(type)                                         \
-    typedef type type##2 __attribute__((ext_vector_type(2))); \
-    typedef type type##4 __attribute__((ext_vector_type(4)));
+    typedef type type##x2 __attribute__((ext_vector_type(2))); \
+    typedef type type##x4 __attribute__((ext_vector_type(4)));
 vectors(float) vectors(half) vectors(uint) vectors(uchar) vectors(char)
+
+#define entry(size) kernel __attribute__((reqd_work_group_size(size, 1, 1))) void
+#define input global const char *restrict
+#define output global char *restrict
+#define shared(name, size) local char name[size] __attribute__((aligned(16)))
+#define GLOBAL global
+#define LOCAL local
+#define make(type, ...) (type)(__VA_ARGS__)
 
 #define f32(x) ((float)(x))
 #define i32(x) ((int)(x))
@@ -24,7 +32,7 @@ vectors(float) vectors(half) vectors(uint) vectors(uchar) vectors(char)
 #define log2 __builtin_amdgcn_logf
 
 #define local_id __builtin_amdgcn_workitem_id_x()
-#define group_id ((uint2){__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y()})
+#define group_id ((uintx2){__builtin_amdgcn_workgroup_id_x(), __builtin_amdgcn_workgroup_id_y()})
 #define workgroupBarrier()                                 \
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup"); \
     __builtin_amdgcn_s_barrier();                          \
