@@ -1,22 +1,28 @@
 //! From an ONNX model to a recording.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::Read;
 use std::path::Path;
 
 use hcq::{DType, ModelFile, Recording, RecordingBuilder, Span, Target};
 
 use crate::graph::{Form, Id, MAX_ELEMENTS};
-use crate::kernel::{Layout, Schedule, Storage, generate};
+use crate::kernel::{Generator, Launch, Layout, Machine, Schedule, Storage, Stored, order};
 use crate::lower::{Program, lower};
 use crate::onnx::Onnx;
 use crate::target::Compiler;
+use crate::tune::{Tuning, tune};
 use crate::{Error, Options, Result, thneed};
 
 /// The key of the metadata that holds the values of fixed inputs, as JSON.
 pub const FIXED_INPUTS: &str = "hcq.fixed_inputs";
 /// The key of the metadata that is present if any weight or activation is stored in half precision.
 pub const HALF_PRECISION: &str = "hcq.half_precision";
+
+/// The key of the metadata that says where a recording was tuned, and what was chosen.
+const TUNING: &str = "hcq.tuning";
+/// A larger result is not computed before its turn.
+const MAX_EARLY_ELEMENTS: usize = 1 << 17;
 
 /// Compiles an ONNX file. It needs no GPU.
 pub fn compile(path: impl AsRef<Path>, target: Target, options: &Options) -> Result<Recording> {
@@ -90,6 +96,9 @@ fn check_compiled(
 }
 
 fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording> {
+    if let Some(Tuning { device, .. }) = options.tuning.as_ref().filter(|tuning| tuning.device.target() != target) {
+        return Err(Error::Invalid(format!("{} runs {}, so it cannot tune for {target}", device.name(), device.target())));
+    }
     let mut program = lower(onnx, options)?;
     let compiler = Compiler::find(target, options)?;
     options.report("reading", 1, 1);
@@ -98,43 +107,34 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
         Schedule::new(&program.nodes, program.outputs.iter().map(|output| output.1).chain(results));
     let storage = storage(&mut program, &schedule, options.fp16)?;
 
-    let (mut numbers, mut launches) = (HashMap::new(), Vec::new());
-    for (done, (&root, fused)) in schedule.kernels.iter().enumerate() {
-        options.watch.check("a model to compile")?;
-        options.report("generating", done, schedule.kernels.len());
-        if program.nodes[root].count() > 0 {
-            let launch = generate(&program.nodes, &storage, root, fused, compiler.threads());
-            let next = numbers.len();
-            let number = *numbers.entry(launch.kernel).or_insert(next);
-            launches.push((
-                fused.reductions.last().copied().unwrap_or(root),
-                number,
-                launch.groups,
-                launch.arguments,
-            ));
-        }
+    let graph = Stored { nodes: &program.nodes, storage: &storage };
+    let generator = Generator { graph, machine: Machine::of(target), lowered: options.fp16 };
+    let (steps, ranks) = steps(&program, &schedule, &generator, &compiler, options)?;
+
+    let (mut numbers, mut kernels) = (HashMap::new(), Vec::new());
+    for Step { launch, .. } in &steps {
+        numbers.entry(&launch.kernel).or_insert_with(|| {
+            kernels.push(launch.kernel.clone());
+            kernels.len() - 1
+        });
     }
-    let mut kernels: Vec<_> = numbers.into_iter().collect();
-    kernels.sort_by_key(|(_, number)| *number);
-    let kernels =
-        compiler.compile(&Vec::from_iter(kernels.into_iter().map(|(kernel, _)| kernel)), options)?;
+    let kernels = compiler.compile(&kernels, options)?;
 
     let mut builder = RecordingBuilder::new(target);
     let mut spans = ports(&mut builder, &program);
-    for (main, number, groups, arguments) in launches {
-        let span = |(id, layout): (Id, Layout)| {
-            let node = &program.nodes[id];
-            *spans.entry((id, layout)).or_insert_with(|| match (&node.form, storage[id]) {
-                (Form::Data(data), _) => builder.constant(layout.arrange(data, &node.shape)),
-                (_, storage) => {
-                    builder.scratch((node.count() * storage.expect("it is stored").0.size()) as u64)
-                }
+    for Step { root, launch } in &steps {
+        let span = |&(id, layout): &(Id, Layout)| {
+            *spans.entry((id, layout)).or_insert_with(|| match generator.constant(id, layout) {
+                Some(bytes) => builder.constant(bytes),
+                None => builder.scratch((program.nodes[id].count() * storage[id].expect("it is stored").0.size()) as u64),
             })
         };
-        let arguments: Vec<_> = arguments.into_iter().map(span).collect();
-        let origin = program.nodes[main].origin.map(|origin| program.origins[origin]);
+        let arguments: Vec<_> = launch.arguments.iter().map(span).collect();
+        let main = schedule.kernels[root].reductions.last().unwrap_or(root);
+        let origin = program.nodes[*main].origin.map(|origin| program.origins[origin]);
         let label = origin.map_or("copy".into(), |node| format!("{} {}", node.op_type, node.label()));
-        builder.exec(label, &kernels[number], groups, arguments);
+        log::debug!("{label:?}: {}", launch.design);
+        builder.exec(label, &kernels[numbers[&launch.kernel]], launch.groups, arguments);
     }
     let mut recording = builder.finish()?;
     recording.metadata = onnx.metadata.clone();
@@ -142,11 +142,57 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
     if storage.iter().flatten().any(|storage| storage.0 == DType::F16) {
         recording.metadata.insert(HALF_PRECISION.into(), String::new());
     }
+    if let Some(Tuning { device, .. }) = &options.tuning {
+        let choices = serde_json::json!({ "device": device.info().description, "ranks": ranks });
+        recording.metadata.insert(TUNING.into(), choices.to_string());
+    }
     if !program.fixed.is_empty() {
         let fixed = serde_json::to_string(&program.fixed).expect("arrays are plain data");
         recording.metadata.insert(FIXED_INPUTS.into(), fixed);
     }
     Ok(recording)
+}
+
+/// The kernel that stores a node.
+struct Step {
+    root: Id,
+    launch: Launch,
+}
+
+/// The kernels in the order in which they run, and the rank of the plan that tuning chose for each distinct one.
+fn steps(program: &Program, schedule: &Schedule, generator: &Generator, compiler: &Compiler, options: &Options) -> Result<(Vec<Step>, Vec<usize>)> {
+    let generate = |root: Id, rank| generator.generate(root, &schedule.kernels[&root], rank);
+    let mut steps = Vec::new();
+    for (done, &root) in schedule.kernels.keys().enumerate().filter(|&(_, &root)| program.nodes[root].count() > 0) {
+        options.watch.check("a model to compile")?;
+        options.report("generating", done, schedule.kernels.len());
+        steps.push(Step { root, launch: generate(root, 0).expect("there is always a plan") });
+    }
+    let mut ranks = Vec::new();
+    if let Some(tuning) = &options.tuning {
+        let (mut numbers, mut roots) = (HashMap::new(), Vec::new());
+        let number = |Step { root, launch }: &Step| {
+            *numbers.entry((launch.kernel.clone(), launch.groups)).or_insert_with(|| {
+                roots.push(*root);
+                roots.len() - 1
+            })
+        };
+        let numbers: Vec<_> = steps.iter().map(number).collect();
+        ranks = tune(tuning, roots.len(), |number, rank| generate(roots[number], rank), compiler, options)?;
+        for (step, number) in steps.iter_mut().zip(numbers) {
+            generate(step.root, ranks[number]).into_iter().for_each(|launch| step.launch = launch);
+        }
+    }
+    let updates: HashSet<_> = program.states.iter().map(|state| state.update).collect();
+    let phases = order::phases(steps.iter().map(|&Step { root, ref launch }| order::Task {
+        writes: root,
+        reads: launch.arguments[1..].iter().map(|(id, _)| *id).collect(),
+        stays: program.nodes[root].count() > MAX_EARLY_ELEMENTS,
+        is_update: updates.contains(&root),
+    }));
+    let mut phased: Vec<_> = phases.into_iter().zip(steps).collect();
+    phased.sort_by_key(|(phase, _)| *phase);
+    Ok((phased.into_iter().map(|(_, step)| step).collect(), ranks))
 }
 
 /// The type in memory of each node that is there.

@@ -29,6 +29,7 @@ mod slices;
 mod summary;
 mod target;
 mod thneed;
+mod tune;
 
 pub use array::{Array, Element};
 pub use compile::{FileKind, HALF_PRECISION, compile, compile_bytes, recording};
@@ -42,3 +43,4 @@ pub use slices::output_slices;
 pub use summary::{Declared, Dimension, Summary, inspect};
 pub use target::adreno::{MESA_SUBCOMMAND, Mesa, serve_mesa};
 pub use thneed::{ThneedSummary, inspect_thneed};
+pub use tune::Tuning;

@@ -5,7 +5,7 @@ use std::env;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::{Array, Mesa};
+use crate::{Array, Mesa, Tuning};
 
 /// How an ONNX model is compiled. By default nothing is cached, and compilers are looked for on the path.
 #[derive(Clone)]
@@ -29,6 +29,8 @@ pub struct Options {
     pub cache: Option<PathBuf>,
     /// The most bytes that the cache keeps.
     pub cache_size: u64,
+    /// Times several plans for each kernel, in place of taking the best guess.
+    pub tuning: Option<Tuning>,
     /// A deadline for compiling and loading, and a way to cancel it.
     pub watch: hcq::Watch,
     /// Called as the work goes on, from any thread.
@@ -38,7 +40,7 @@ pub struct Options {
 /// How far a stage of compiling or loading has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Progress {
-    /// `reading`, `generating`, `compiling` or `loading`.
+    /// `reading`, `generating`, `tuning`, `compiling` or `loading`.
     pub stage: &'static str,
     /// The steps of this stage that are done.
     pub done: usize,
@@ -59,6 +61,7 @@ impl Default for Options {
             mesa,
             cache: None,
             cache_size: 256 << 20,
+            tuning: None,
             watch,
             progress: None,
         }

@@ -130,7 +130,8 @@ pub(super) fn chain(subject: &Subject, length: u32) -> Check<Recording> {
 
 fn replay_shares_scratch(subject: &Subject) -> Check {
     let mut replay = Replay::new(&subject.device, &chain(subject, 50)?)?;
-    ensure!(replay.scratch_size() == 512, "two live buffers take {} bytes", replay.scratch_size());
+    let least = subject.device.link().backend.preferred_alignment() + 256;
+    ensure!(replay.scratch_size() == least, "two live buffers take {} bytes", replay.scratch_size());
     ensure!(replay.barriers() == 49, "a chain of 50 has {} barriers", replay.barriers());
     frame(&mut replay, &counting(0, 64), &counting(50, 64))
 }

@@ -6,7 +6,7 @@ use super::Watch;
 use super::packing::{Item, Packing, pack};
 use super::upload::Uploader;
 use crate::recording::Role;
-use crate::{Buffer, Device, Recording, Result};
+use crate::{Access, Buffer, Command, Device, Recording, Result, Span};
 
 /// Large allocations are the first to fail when memory is short.
 const ARENA_SIZE: u64 = 256 << 20;
@@ -77,13 +77,22 @@ impl Memory {
     }
 }
 
-/// The commands from each buffer's first use to its last.
+/// The phases from each buffer's first use to its last. A phase is a run of commands that need no barrier, and
+/// sharing memory inside one would bring one in.
 fn lives(recording: &Recording) -> Vec<Range<usize>> {
     let mut lives = vec![0..0; recording.buffers.len()];
-    for (step, command) in recording.commands.iter().enumerate() {
-        for (span, _) in recording.accesses(command) {
+    // The end of the phase in which each buffer was last written.
+    let (mut written, mut end) = (vec![0; lives.len()], 1);
+    for command in &recording.commands {
+        let accesses = recording.accesses(command);
+        let conflicts = |&(span, access): &(Span, Access)| written[span.buffer] == end || (access.writes() && lives[span.buffer].end == end);
+        end += usize::from(matches!(command, Command::MemoryBarrier) || accesses.iter().any(conflicts));
+        for (span, access) in accesses {
             let life = &mut lives[span.buffer];
-            *life = if life.end == 0 { step } else { life.start }..step + 1;
+            *life = if life.end == 0 { end - 1 } else { life.start }..end;
+            if access.writes() {
+                written[span.buffer] = end;
+            }
         }
     }
     lives

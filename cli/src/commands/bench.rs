@@ -53,6 +53,7 @@ struct Report {
     frames: usize,
     frame_ms: f64,
     frame_ms_p99: f64,
+    replay_ms: f64,
     device_ms: Option<f64>,
     host_cpu_us: f64,
     allocations: f64,
@@ -100,6 +101,11 @@ pub fn run(args: Args) -> Result<()> {
     let cpu = cpu.elapsed().saturating_sub(accounting::cpu_time() - mock_cpu);
     let (traffic, frames) = (device.counters() - counters, times.len());
 
+    let replay = |_| {
+        let start = Instant::now();
+        frame.replay.run().map(|()| start.elapsed())
+    };
+    let mut replays = (0..frames.div_ceil(2)).map(replay).collect::<Result<Vec<_>, _>>()?;
     let (mut device_ms, mut slowest_kernels) = (None, Vec::new());
     if device.info().tick_ns.is_some() || args.trace.is_some() {
         let profiled = frames.div_ceil(10).min(MAX_PROFILED_FRAMES);
@@ -121,6 +127,7 @@ pub fn run(args: Args) -> Result<()> {
         frames,
         frame_ms: percentile(&mut times, 50),
         frame_ms_p99: percentile(&mut times, 99),
+        replay_ms: percentile(&mut replays, 50),
         device_ms,
         host_cpu_us: mean(cpu.as_nanos() as u64) / 1e3,
         allocations: mean(allocations),
@@ -176,6 +183,7 @@ impl fmt::Display for Report {
         } = self;
         writeln!(out, "{device}\n{kernels} kernels, loaded in {load_ms:.1} ms; {frames} frames\n")?;
         writeln!(out, "frame   {frame_ms:.3} ms (99th percentile {frame_ms_p99:.3} ms)")?;
+        writeln!(out, "replay  {:.3} ms", self.replay_ms)?;
         self.device_ms.iter().try_for_each(|ms| writeln!(out, "device  {ms:.3} ms"))?;
         writeln!(out, "host    {host_cpu_us:.1} us of CPU, {allocations:.1} allocations")?;
         let Self { ioctls, usb_transfers, usb_polls, open_usb_transfers, .. } = *self;

@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use hcq::{Port, Recording, Sample, Target};
-use hcq_model::{Array, FileKind, NEXT};
+use hcq::{Device, Port, Recording, Sample, Target};
+use hcq_model::{Array, FileKind, NEXT, Options, Tuning};
 
 use crate::loading::ModelArgs;
 use crate::npz::Npz;
@@ -15,8 +16,17 @@ pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
     /// a630, gfx1100, gfx1200, gfx1201, webgpu, opencl or cuda
-    #[arg(short, long)]
-    target: Target,
+    #[arg(short, long, required_unless_present = "tune")]
+    target: Option<Target>,
+    /// Time several plans for each kernel on a device, and keep the fastest
+    #[arg(long)]
+    tune: bool,
+    /// The device to tune on
+    #[arg(short, long, default_value = "auto", requires = "tune")]
+    device: String,
+    /// The time to tune for
+    #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "tune")]
+    budget: u32,
     /// The file to write
     #[arg(short, long, value_name = "F.hcq")]
     output: PathBuf,
@@ -37,7 +47,11 @@ pub fn run(args: Args) -> Result<()> {
         args.output.display()
     );
     let sample: Vec<_> = args.sample.iter().map(|path| Npz::read(path)).collect::<Result<_>>()?;
-    let mut recording = args.model.recording(args.target, sample.first().unwrap_or(&Npz::default()))?;
+    let device = args.tune.then(|| Device::open(&args.device)).transpose()?;
+    let target = args.target.or(device.as_ref().map(Device::target)).context("there is no target")?;
+    let tuning = device.map(|device| Tuning { device, budget: Duration::from_secs(args.budget.into()) });
+    let options = Options { tuning, examples: sample.first().map(Npz::examples).unwrap_or_default(), ..args.model.options()? };
+    let mut recording = hcq_model::recording(&args.model.model, target, &options)?;
     if let [inputs, outputs] = &sample[..] {
         add_sample(&mut recording, inputs, outputs).context("the sample does not fit the model")?;
     }

@@ -3,14 +3,19 @@
 use std::collections::HashMap;
 use std::mem;
 
-use super::ir::{Array, Binary, Buffer, Expr, Kernel, Memory, Statement, Type, Unary, Value};
+use super::ir::{Array, Binary, Buffer, Element, Expr, Kernel, Memory, Statement, Type, Unary, Value};
 use super::prune::prune;
 
 #[derive(Default)]
 pub struct Builder {
     pub buffers: Vec<Buffer>,
     pub shared: Vec<Array>,
+    /// The halves that one load or store may move, if more than other elements.
+    pub half_lanes: usize,
     types: Vec<Type>,
+    definitions: HashMap<Value, Expr>,
+    /// For each half that was loaded: where from, with how many others, and its place among them.
+    halves: HashMap<Value, (Memory, Value, usize, usize)>,
     /// The least and greatest value of integers that take part in addresses.
     pub(super) bounds: HashMap<Value, (i64, i64)>,
     block: Block,
@@ -21,7 +26,7 @@ pub struct Builder {
 struct Block {
     statements: Vec<Statement>,
     expressions: HashMap<Expr, Value>,
-    loads: HashMap<(Memory, Value, usize), Vec<Value>>,
+    loads: HashMap<(Memory, Value, usize, Type), Vec<Value>>,
 }
 
 impl Builder {
@@ -60,6 +65,7 @@ impl Builder {
         }
         let value = self.fresh(ty);
         self.push(Statement::Let(value, expression));
+        self.definitions.insert(value, expression);
         if !matches!(expression, Expr::Read(_)) {
             self.block.expressions.insert(expression, value);
         }
@@ -123,15 +129,41 @@ impl Builder {
 
     /// Loads memory that no longer changes.
     pub fn load_lanes(&mut self, memory: Memory, index: Value, lanes: usize) -> Vec<Value> {
-        let key = (memory, index, lanes);
+        let element = self.array(memory).element;
+        let values = self.load_as(memory, index, lanes, element.widened());
+        if element == Element::F16 {
+            self.halves.extend(values.iter().enumerate().map(|(lane, &value)| (value, (memory, index, lanes, lane))));
+        }
+        values
+    }
+
+    fn load_as(&mut self, memory: Memory, index: Value, count: usize, ty: Type) -> Vec<Value> {
+        let key = (memory, index, count, ty);
         if let Some(values) = self.blocks().find_map(|block| block.loads.get(&key)) {
             return values.clone();
         }
-        let ty = self.array(memory).element.widened();
-        let values: Vec<_> = (0..lanes).map(|_| self.fresh(ty)).collect();
+        let values: Vec<_> = (0..count).map(|_| self.fresh(ty)).collect();
         self.push(Statement::Load { values: values.clone(), memory, index });
         self.block.loads.insert(key, values.clone());
         values
+    }
+
+    /// Two floats as halves in one word. Neighbours in memory are never widened on the way.
+    pub fn pair(&mut self, low: Value, high: Value) -> Value {
+        if let (Some(&(memory, index, lanes, lane)), Some(&next)) = (self.halves.get(&low), self.halves.get(&high))
+            && lane.is_multiple_of(2)
+            && next == (memory, index, lanes, lane + 1)
+        {
+            return self.load_as(memory, index, lanes / 2, Type::I32)[lane / 2];
+        }
+        match [low, high].map(|value| self.definitions.get(&value).copied()) {
+            [Some(Expr::Constant(_, 0)), Some(Expr::Constant(_, 0))] => self.int(0),
+            [Some(Expr::Select(condition, a, b)), Some(Expr::Select(same, c, d))] if condition == same => {
+                let (then, otherwise) = (self.pair(a, c), self.pair(b, d));
+                self.select(condition, then, otherwise)
+            }
+            _ => self.expression(Type::I32, Expr::Pair(low, high)),
+        }
     }
 
     /// Starts the body of a loop or a branch.

@@ -7,7 +7,7 @@ use hcq::DType;
 use super::arithmetic::Number;
 use super::builder::Builder;
 use super::index::Index;
-use super::ir::{Binary, Buffer, Memory, Statement, Type, Value};
+use super::ir::{Array, Binary, Buffer, Memory, Statement, Type, Value};
 use super::layout::{Layout, Storage};
 use crate::graph::{Form, Id, Node, View, count, strides};
 
@@ -27,6 +27,8 @@ pub struct Evaluator<'a> {
     pub totals: HashMap<Id, Number>,
     /// The thread's place along the axis of its vectors. Constants are laid out to match.
     pub vector: Index,
+    /// Whether loops are written out.
+    pub is_flat: bool,
     known: HashMap<(Id, Vec<Index>), Number>,
 }
 
@@ -34,8 +36,8 @@ impl<'a> Evaluator<'a> {
     pub fn new(graph: Stored<'a>, root: Id) -> Self {
         let (code, totals, known) = Default::default();
         let mut evaluator =
-            Self { code, graph, arguments: Vec::new(), totals, vector: Index::default(), known };
-        evaluator.bind(root, Layout::of(&graph.nodes[root]), true);
+            Self { code, graph, arguments: Vec::new(), totals, vector: Index::default(), is_flat: false, known };
+        evaluator.bind(root, Layout::of(&graph.nodes[root]));
         evaluator
     }
 
@@ -43,9 +45,14 @@ impl<'a> Evaluator<'a> {
         self.graph.storage[id].expect("the node is stored")
     }
 
-    fn bind(&mut self, id: Id, layout: Layout, written: bool) -> usize {
-        let array = self.storage(id).array(layout.count(&self.graph.nodes[id].shape));
-        self.code.buffers.push(Buffer { array, written });
+    fn bind(&mut self, id: Id, layout: Layout) -> usize {
+        self.bind_array(id, layout, self.storage(id).array(layout.count(&self.graph.nodes[id].shape)))
+    }
+
+    /// Adds a buffer. The first is the one that is written.
+    pub fn bind_array(&mut self, id: Id, layout: Layout, array: Array) -> usize {
+        let (written, constant) = (self.arguments.is_empty(), matches!(self.graph.nodes[id].form, Form::Data(_)));
+        self.code.buffers.push(Buffer { array, written, constant });
         self.arguments.push((id, layout));
         self.arguments.len() - 1
     }
@@ -53,14 +60,14 @@ impl<'a> Evaluator<'a> {
     /// The buffer that holds a node, and the index there of an element's first word.
     fn address(&mut self, id: Id, at: &[Index]) -> (Memory, Index) {
         let node = &self.graph.nodes[id];
-        let buffer = self.arguments.iter().position(|argument| argument.0 == id).unwrap_or_else(|| {
+        let buffer = self.arguments.iter().position(|(own, layout)| *own == id && layout.packing.is_none()).unwrap_or_else(|| {
             let layout = match node.form {
                 Form::Data(_) => {
                     Layout::for_constant(node, at.iter().rposition(|at| at.overlaps(&self.vector)))
                 }
                 _ => Layout::of(node),
             };
-            self.bind(id, layout, false)
+            self.bind(id, layout)
         });
         let index = Index::dot(at, &self.arguments[buffer].1.strides(&node.shape));
         (Memory::Buffer(buffer), index * self.storage(id).words() as i64)
@@ -207,9 +214,9 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Runs `body` for each count below `count`.
-    pub fn repeat(&mut self, count: usize, body: impl FnOnce(&mut Self, Index)) {
-        if count == 1 {
-            return body(self, Index::default());
+    pub fn repeat(&mut self, count: usize, mut body: impl FnMut(&mut Self, Index)) {
+        if count == 1 || self.is_flat {
+            return (0..count).for_each(|turn| body(self, turn.into()));
         }
         let counter = self.code.fresh(Type::I32);
         let index = self.code.bounded(counter, count);
@@ -218,7 +225,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Runs `body` for each of `count` items, of which this thread takes every `step`th from `first` on.
-    pub fn share(&mut self, count: usize, first: &Index, step: usize, body: impl FnOnce(&mut Self, Index)) {
+    pub fn share(&mut self, count: usize, first: &Index, step: usize, mut body: impl FnMut(&mut Self, Index)) {
         self.repeat(count.div_ceil(step), |this, round| {
             let item = round * step as i64 + first.clone();
             let Some(condition) = this.code.check(&item, count) else { return body(this, item) };

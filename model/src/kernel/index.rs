@@ -5,7 +5,7 @@
 use std::ops::{Add, Mul};
 
 use super::builder::Builder;
-use super::ir::{Binary, MAX_LANES, Memory, Statement, Value};
+use super::ir::{Binary, Element, MAX_LANES, Memory, Statement, Value};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Index {
@@ -83,7 +83,7 @@ impl Index {
 }
 
 /// The widths of an access, widest first.
-const WIDTHS: [usize; 3] = [MAX_LANES, 2, 1];
+const WIDTHS: [usize; 4] = [2 * MAX_LANES, MAX_LANES, 2, 1];
 
 impl Builder {
     /// Declares that an integer is at least 0 and below `limit`.
@@ -179,7 +179,7 @@ impl Builder {
             return None;
         }
         // Neighbours that are inside or outside together share one condition.
-        let (run, _, lanes) = widest(index, limit);
+        let (run, _, lanes) = widest(index, limit, self.half_lanes.max(MAX_LANES));
         let run = self.value(&run);
         Some(self.with(Binary::UnsignedLess, run, (limit / lanes) as i64))
     }
@@ -194,10 +194,14 @@ impl Builder {
         self.bounded(value, limit)
     }
 
+    fn most_lanes(&self, memory: Memory) -> usize {
+        if self.array(memory).element == Element::F16 { self.half_lanes.max(MAX_LANES) } else { MAX_LANES }
+    }
+
     /// Loads an element along with its aligned neighbours. An index out of range gives some other element.
     pub fn load(&mut self, memory: Memory, index: &Index) -> Value {
         let len = self.array(memory).len as usize;
-        let (run, lane, lanes) = widest(index, len);
+        let (run, lane, lanes) = widest(index, len, self.most_lanes(memory));
         let start = self.confine(&run, len / lanes) * lanes as i64;
         let start = self.value(&start);
         self.load_lanes(memory, start, lanes)[lane]
@@ -213,7 +217,7 @@ impl Builder {
                     .is_some_and(|next| next.0 == start.clone() + lane as i64 && next.1 == *condition)
             };
             let fits = |&lanes: &usize| {
-                len.is_multiple_of(lanes)
+                lanes <= self.most_lanes(memory) && len.is_multiple_of(lanes)
                     && matches!(start.lane(lanes), Some((_, 0)))
                     && (1..lanes).all(follows)
             };
@@ -230,8 +234,8 @@ impl Builder {
 }
 
 /// The run that holds an index, its place there, and the most lanes for which that place is fixed.
-fn widest(index: &Index, len: usize) -> (Index, usize, usize) {
-    let dividing = WIDTHS.into_iter().filter(|&lanes| len.is_multiple_of(lanes));
+fn widest(index: &Index, len: usize, most: usize) -> (Index, usize, usize) {
+    let dividing = WIDTHS.into_iter().filter(|&lanes| lanes <= most && len.is_multiple_of(lanes));
     let mut runs = dividing.filter_map(|lanes| index.lane(lanes).map(|(run, lane)| (run, lane, lanes)));
     runs.next().expect("one lane always fits")
 }

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The most elements that one load or store moves.
+/// The most elements that one load or store moves. Some machines move twice as many halves.
 pub const MAX_LANES: usize = 4;
 
 /// One GPU function. Its arguments are its buffers, in order.
@@ -27,6 +27,11 @@ impl Kernel {
         self.types[value.0 as usize]
     }
 
+    /// What a value is in the array that it is loaded from.
+    pub fn loaded(&self, value: Value, array: Array) -> Element {
+        if array.element == Element::F16 && self.type_of(value) == Type::I32 { Element::I32 } else { array.element }
+    }
+
     pub fn array(&self, memory: Memory) -> Array {
         match memory {
             Memory::Buffer(index) => self.buffers[index].array,
@@ -40,6 +45,8 @@ impl Kernel {
 pub struct Buffer {
     pub array: Array,
     pub written: bool,
+    /// Whether no kernel ever writes it.
+    pub constant: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -102,14 +109,14 @@ pub enum Statement {
     Variable(Value, Value),
     /// Gives a variable a new value.
     Assign(Value, Value),
-    /// Reads 1, 2 or 4 consecutive elements. `index` counts elements, is a multiple of that number, and is
-    /// always in bounds.
+    /// Reads 1, 2, 4 or 8 consecutive elements. `index` counts elements, is a multiple of that number, and is
+    /// always in bounds. An integer that is loaded from halves is a pair of them.
     Load {
         values: Vec<Value>,
         memory: Memory,
         index: Value,
     },
-    /// Writes 1, 2 or 4 consecutive elements, under the rules of a load. Other threads may write the
+    /// Writes 1, 2, 4 or 8 consecutive elements, under the rules of a load. Other threads may write the
     /// neighbouring bytes.
     Store {
         values: Vec<Value>,
@@ -128,6 +135,15 @@ pub enum Statement {
     },
     /// Waits for the workgroup, and orders its shared memory. Never inside an `If` or a `Loop`.
     Barrier,
+    /// Adds one step of a product to the variables `totals`, on the machine's matrix unit. The factors are pairs
+    /// of halves. Never inside an `If`.
+    MatrixStep {
+        totals: Vec<Value>,
+        rows: Vec<Value>,
+        column: Vec<Value>,
+    },
+    /// Waits for the last kernel. Before this only constants are touched. A kernel without it starts after that one.
+    AwaitInputs,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -147,6 +163,23 @@ pub enum Expr {
     MulAdd(Value, Value, Value),
     /// `if a { b } else { c }`, for any type.
     Select(Value, Value, Value),
+    /// Two floats, rounded to half precision, in one integer.
+    Pair(Value, Value),
+    /// A float or an integer of the thread whose number differs in this bit. Never inside an `If`.
+    Exchange(Value, u8),
+}
+
+impl Expr {
+    /// The values that it is computed from. A variable is none.
+    pub fn operands(self) -> impl Iterator<Item = Value> {
+        let (values, count) = match self {
+            Self::Unary(_, a) | Self::Exchange(a, _) => ([a; 3], 1),
+            Self::Binary(_, a, b) | Self::Pair(a, b) => ([a, b, b], 2),
+            Self::MulAdd(a, b, c) | Self::Select(a, b, c) => ([a, b, c], 3),
+            Self::Constant(..) | Self::LocalId | Self::GroupId(_) | Self::Read(_) => ([Value(0); 3], 0),
+        };
+        values.into_iter().take(count)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -3,6 +3,7 @@
 use hcq::DType;
 
 use super::ir::{Array, Element, MAX_LANES};
+use super::matrix::Packing;
 use crate::graph::{Affine, Data, Form, Node, count, last_long_axis, strides};
 
 /// Smaller tensors gain nothing from half precision, so they keep all their digits.
@@ -14,17 +15,23 @@ pub struct Layout {
     inner: Option<usize>,
     /// Whether that axis is padded to whole vectors.
     padded: bool,
+    /// The order of a matrix unit, which then holds in place of all that.
+    pub packing: Option<Packing>,
 }
 
 impl Layout {
     pub fn of(node: &Node) -> Self {
-        Self { inner: node.contiguous_axis(), padded: false }
+        Self { inner: node.contiguous_axis(), padded: false, packing: None }
+    }
+
+    pub fn packed(packing: Packing) -> Self {
+        Self { inner: None, padded: false, packing: Some(packing) }
     }
 
     /// For a constant, which a kernel may have in any order: with whole vectors along `inner`, if given.
     pub fn for_constant(node: &Node, inner: Option<usize>) -> Self {
         let padded = inner.is_some_and(|axis| node.shape[axis] > MAX_LANES);
-        Self { inner: inner.or(last_long_axis(&node.shape)), padded }
+        Self { inner: inner.or(last_long_axis(&node.shape)), padded, packing: None }
     }
 
     /// The axes, outermost first, and their lengths in memory.

@@ -2,16 +2,24 @@
 
 mod arithmetic;
 mod builder;
+mod early;
+mod ending;
 mod evaluate;
 mod fuse;
 mod generate;
 mod index;
 pub mod ir;
 mod layout;
+mod machine;
+mod matrix;
+pub mod order;
 mod prune;
+mod thread;
 mod tile;
 
 pub use builder::Builder;
 pub use fuse::Schedule;
-pub use generate::generate;
+pub use evaluate::Stored;
+pub use generate::{Generator, Launch};
+pub use machine::Machine;
 pub use layout::{Layout, Storage};

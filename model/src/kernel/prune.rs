@@ -3,7 +3,7 @@
 use super::ir::{Binary, Expr, Kernel, Statement, Type, Value};
 
 pub fn prune(mut kernel: Kernel) -> Kernel {
-    let mut pruner = Pruner { used: vec![false; kernel.types.len()], types: &mut kernel.types };
+    let mut pruner = Pruner { used: vec![false; kernel.types.len()], types: &mut kernel.types, has_pairs: false };
     kernel.body = pruner.block(kernel.body);
     kernel
 }
@@ -11,6 +11,8 @@ pub fn prune(mut kernel: Kernel) -> Kernel {
 struct Pruner<'a> {
     used: Vec<bool>,
     types: &'a mut Vec<Type>,
+    /// Whether a matrix unit is used further on.
+    has_pairs: bool,
 }
 
 impl Pruner<'_> {
@@ -27,12 +29,7 @@ impl Pruner<'_> {
         for mut statement in block.into_iter().rev() {
             match &mut statement {
                 Statement::Let(value, _) if !self.is_used(*value) => continue,
-                Statement::Let(_, expression) => match *expression {
-                    Expr::Unary(_, a) => self.keep(&[a]),
-                    Expr::Binary(_, a, b) => self.keep(&[a, b]),
-                    Expr::MulAdd(a, b, c) | Expr::Select(a, b, c) => self.keep(&[a, b, c]),
-                    _ => {}
-                },
+                Statement::Let(_, expression) => expression.operands().for_each(|operand| self.keep(&[operand])),
                 Statement::Variable(_, value) | Statement::Assign(_, value) => self.keep(&[*value]),
                 Statement::Load { values, memory, index } => {
                     let lanes: Vec<_> =
@@ -43,7 +40,8 @@ impl Pruner<'_> {
                     self.keep(&[*index]);
                     match lanes[..] {
                         [0] => values.truncate(1),
-                        [lane] => {
+                        // The index of a pair counts halves.
+                        [lane] if !self.has_pairs => {
                             let [offset, shifted] = [0, 1].map(|at| Value((self.types.len() + at) as u32));
                             self.types.extend([Type::I32; 2]);
                             kept.extend([
@@ -69,7 +67,11 @@ impl Pruner<'_> {
                     self.keep(&[*condition]);
                     *body = self.block(std::mem::take(body));
                 }
-                Statement::Barrier => {}
+                Statement::MatrixStep { rows, column, .. } => {
+ self.has_pairs = true;
+ [rows, column].into_iter().for_each(|pairs| self.keep(pairs));
+}
+                Statement::Barrier | Statement::AwaitInputs => {}
             }
             kept.push(statement);
         }

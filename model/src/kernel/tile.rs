@@ -3,11 +3,12 @@
 //! A thread keeps a tile of results in registers, so that each load feeds several of them. At batch 1 that
 //! leaves too few threads, so several share each tile, take turns along the reduction, and add up at the end.
 
+use std::fmt;
+
 use super::ir::MAX_LANES;
+use super::machine::{Machine, SUBGROUP};
 use crate::graph::{Tiling, count};
 
-/// WebGPU promises 16 KiB of workgroup memory.
-const SHARED_WORDS: usize = 4096;
 const WORKGROUP: usize = 128;
 const MAX_SPLIT: usize = 64;
 /// A window of up to this many elements is unrolled whole, so that neighbouring results share its loads.
@@ -27,7 +28,7 @@ pub struct Space<'a> {
 }
 
 /// A number of neighbours along an axis.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Run {
     pub axis: Option<usize>,
     pub length: usize,
@@ -41,6 +42,7 @@ impl Run {
     }
 }
 
+#[derive(PartialEq)]
 pub struct Plan {
     /// The tile of one thread.
     pub rows: Run,
@@ -57,11 +59,15 @@ pub struct Plan {
     pub split_inside: bool,
     /// The tiles of a workgroup.
     pub tiles: usize,
+    /// Whether the threads of a tile join their parts inside a subgroup, with no workgroup memory.
+    pub exchanges: bool,
+    /// Whether its loops are written out.
+    pub is_flat: bool,
 }
 
 impl Plan {
-    /// Plans for a GPU that needs about `threads` threads to be busy.
-    pub fn new(space: &Space, threads: usize) -> Self {
+    /// The best guess, and then others that are worth timing.
+    pub fn all(space: &Space, machine: &Machine) -> Vec<Self> {
         let Space { shape, reduced, .. } = *space;
         let split_inside = space.tiling.is_none() && space.inner.is_some_and(|axis| reduced.contains(&axis));
         let mut order = reduced.to_vec();
@@ -72,11 +78,19 @@ impl Plan {
         });
         let steps = |axis| shape[axis] / if Some(axis) == unrolled.axis { unrolled.length } else { 1 };
         let loops: Vec<_> = order.into_iter().map(|axis| (axis, steps(axis))).collect();
-        let plan = |(rows, columns)| {
-            Self::with_tile(space, [rows, columns, unrolled], &loops, split_inside, threads)
-        };
-        let costed = tiles(space, split_inside).into_iter().map(plan).map(|plan| (plan.cost(threads), plan));
-        costed.min_by_key(|(cost, _)| *cost).expect("there is always a tile").1
+        // Each guess at the threads that keep the GPU busy has its own order of the tiles.
+        let ranked = [machine.threads, machine.threads * 4, machine.threads / 4, 1].map(|threads| {
+            let plan = |(rows, columns)| Self::with_tile(space, [rows, columns, unrolled], &loops, split_inside, &Machine { threads, ..*machine });
+            let mut plans = Vec::from_iter(tiles(space, split_inside).into_iter().map(plan));
+            plans.sort_by_key(|plan| plan.cost(if threads == 1 { machine.threads } else { threads }));
+            plans.into_iter().enumerate()
+        });
+        let mut ranked = Vec::from_iter(ranked.into_iter().flatten());
+        ranked.sort_by_key(|(rank, _)| *rank);
+        ranked.into_iter().fold(Vec::new(), |mut plans, (_, plan)| {
+            plans.extend((!plans.contains(&plan)).then_some(plan));
+            plans
+        })
     }
 
     fn with_tile(
@@ -84,7 +98,7 @@ impl Plan {
         runs: [Run; 3],
         loops: &[(usize, usize)],
         split_inside: bool,
-        threads: usize,
+        machine: &Machine,
     ) -> Self {
         let [rows, columns, unrolled] = runs;
         let mut grid = space.shape.to_vec();
@@ -93,16 +107,21 @@ impl Plan {
             run.axis.into_iter().for_each(|axis| grid[axis] = grid[axis].div_ceil(run.length));
         }
         let workgroup =
-            WORKGROUP.min(1 << (SHARED_WORDS / (rows.length * columns.length * space.words)).ilog2());
+            WORKGROUP.min(1 << (machine.shared_words / (rows.length * columns.length * space.words)).ilog2());
         let mut plan =
-            Self { rows, columns, unrolled, loops: loops.to_vec(), grid, split: 1, split_inside, tiles: 1 };
+            Self { rows, columns, unrolled, loops: loops.to_vec(), grid, split: 1, split_inside, tiles: 1, exchanges: false, is_flat: false };
         // Neighbouring threads should read neighbouring memory, so a product keeps some columns side by side.
         let limit = MAX_SPLIT.min(if space.tiling.is_some() { workgroup / 4 } else { workgroup });
         let wanted =
-            |plan: &Self| plan.threads() < threads || (split_inside && plan.split < 8) || plan.turns() > 1024;
+            |plan: &Self| plan.threads() < machine.threads || (split_inside && plan.split < 8) || plan.turns() > 1024;
         while plan.split < limit && plan.turns() >= if split_inside { 2 } else { 4 } && wanted(&plan) {
             plan.split *= 2;
         }
+        if machine.exchanges && split_inside && plan.split > SUBGROUP && plan.turns() * plan.split <= 16 * SUBGROUP {
+            plan.split = SUBGROUP;
+        }
+        plan.exchanges = machine.exchanges && split_inside && (2..=SUBGROUP).contains(&plan.split);
+        plan.is_flat = plan.turns() * plan.loads() <= machine.flat_loads;
         plan.tiles = (workgroup / plan.split).min(count(&plan.grid).next_power_of_two());
         plan
     }
@@ -116,13 +135,25 @@ impl Plan {
         self.loops.iter().map(|(_, steps)| steps).product::<usize>().div_ceil(self.split)
     }
 
+    /// About how many loads one turn has.
+    fn loads(&self) -> usize {
+        let depth = self.unrolled.length;
+        self.rows.length * depth.div_ceil(MAX_LANES) + depth * self.columns.length.div_ceil(MAX_LANES)
+    }
+
     /// A rough time: instructions per thread, with a load counted as several, times the waves of threads.
     fn cost(&self, threads: usize) -> usize {
         let (rows, columns, depth) = (self.rows.length, self.columns.length, self.unrolled.length);
-        let loads = rows * depth.div_ceil(MAX_LANES) + depth * columns.div_ceil(MAX_LANES);
-        let turn = rows * columns * depth + 16 * loads + 16;
+        let turn = rows * columns * depth + 16 * self.loads() + 16;
         let ending = rows * columns * if self.split > 1 { 16 } else { 8 } + 64;
         (self.turns() * turn + ending).saturating_mul(self.threads().max(threads))
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (rows, columns, flat) = (self.rows.length, self.columns.length, if self.is_flat { ", flat" } else { "" });
+        write!(out, "tile {rows}x{columns}, split {}, {} threads, {} turns{flat}", self.split, self.threads(), self.turns())
     }
 }
 

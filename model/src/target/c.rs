@@ -1,7 +1,7 @@
 //! Renders kernels in the C family. Each dialect's prelude defines the same few types and functions.
 
 use super::text::{Language, join};
-use crate::kernel::ir::{Element, Kernel, Memory, Type, Value};
+use crate::kernel::ir::{Element, Kernel, Memory, Statement, Type, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Dialect {
@@ -28,6 +28,17 @@ impl Dialect {
         for (number, array) in kernel.shared.iter().enumerate() {
             text += &format!("shared({}, {});\n", Memory::Shared(number), array.len * 4);
         }
+        if self == Self::Cuda {
+            if kernel.body.contains(&Statement::AwaitInputs) {
+                for (number, buffer) in kernel.buffers.iter().enumerate().filter(|(_, buffer)| buffer.constant) {
+                    let bytes = buffer.array.len as usize * buffer.array.element.bytes();
+                    text += &format!("prefetch({}, {bytes}u, {});\n", Memory::Buffer(number), kernel.workgroup);
+                }
+                text += "on_entry();\n";
+            } else {
+                text += "on_entry(); await_inputs();\n";
+            }
+        }
         C { kernel, dialect: self }.block(&mut text, &kernel.body).expect("a string takes any text");
         text + "}\n"
     }
@@ -39,8 +50,8 @@ struct C<'k> {
 }
 
 impl C<'_> {
-    fn scalar(&self, memory: Memory) -> &'static str {
-        match self.kernel.array(memory).element {
+    fn scalar(&self, value: Value, memory: Memory) -> &'static str {
+        match self.kernel.loaded(value, self.kernel.array(memory)) {
             Element::F32 => "float",
             Element::F16 => "half",
             Element::I32 => "uint",
@@ -93,7 +104,7 @@ impl Language for C<'_> {
         let (ty, loaded) = if self.converts(memory) {
             (format!("float{lanes}"), format!("load_half{lanes}(0, {})", self.pointer("half", memory, index)))
         } else {
-            let ty = format!("{}{lanes}", self.scalar(memory));
+            let ty = format!("{}{lanes}", self.scalar(first, memory));
             (ty.clone(), format!("*{}", self.pointer(&ty, memory, index)))
         };
         let widened = self.declare(self.kernel.type_of(first), false);
@@ -107,7 +118,7 @@ impl Language for C<'_> {
 
     fn store(&self, values: &[Value], memory: Memory, index: Value) -> String {
         let (converts, lanes) = (self.converts(memory), lanes(values));
-        let scalar = if converts { "float" } else { self.scalar(memory) };
+        let scalar = if converts { "float" } else { self.scalar(values[0], memory) };
         let ty = format!("{scalar}{lanes}");
         let vector = format!("make({ty}, {})", join(values, ", ", |value| format!("({scalar}){value}")));
         match converts {

@@ -11,6 +11,7 @@ struct half {
 #define vectors(type)                                          \
     struct alignas(2 * sizeof(type)) type##x2 { type s0, s1; }; \
     struct alignas(4 * sizeof(type)) type##x4 { type s0, s1, s2, s3; };
+struct alignas(16) halfx8 { half s0, s1, s2, s3, s4, s5, s6, s7; };
 vectors(float) vectors(half) vectors(uint) vectors(uchar) vectors(char)
 
 #define approximate(name, instruction) \
@@ -19,6 +20,39 @@ approximate(quick_sqrt, "sqrt.approx.f32")
 approximate(quick_exp2, "ex2.approx.ftz.f32")
 approximate(quick_log2, "lg2.approx.f32")
 approximate(reciprocal, "rcp.approx.ftz.f32")
+
+inlined uint pair(float low, float high) {
+    uint both;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(both) : "f"(high), "f"(low));
+    return both;
+}
+#define exchange(x, bit) __shfl_xor_sync(0xffffffffu, x, bit)
+
+#define mma(t0, t1, t2, t3, a0, a1, a2, a3, b0, b1)                                                                \
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+        : "+f"(t0), "+f"(t1), "+f"(t2), "+f"(t3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1))
+#define matrix_step(t0, t1, t2, t3, a0, a1, a2, a3, a4, a5, a6, a7, b0, b1, b2, b3) \
+    mma(t0, t1, t2, t3, a0, a4, a1, a5, b0, b1);                                    \
+    mma(t0, t1, t2, t3, a2, a6, a3, a7, b2, b3)
+
+// Tells hcq that each kernel here may start before the last has ended.
+__device__ int hcq_waits_itself;
+#ifdef EARLY
+#define on_entry() asm volatile("griddepcontrol.launch_dependents;")
+#define await_inputs() asm volatile("griddepcontrol.wait;" ::: "memory")
+#else
+#define on_entry()
+#define await_inputs() asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory")
+#endif
+
+// The threads of a launch bring its weights into the second-level cache, while the last kernel still runs.
+inlined void prefetch(const char *weights, uint size, uint threads) {
+#ifndef NOPREFETCH
+#pragma unroll 1
+    for (uint at = (blockIdx.x * threads + threadIdx.x) * 128; at < min(size, 1u << 24); at += gridDim.x * threads * 128)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(weights + at));
+#endif
+}
 
 #define entry(size) extern "C" __global__ void __launch_bounds__(size)
 #define input const char *

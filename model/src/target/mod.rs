@@ -58,15 +58,6 @@ impl Compiler {
         Ok(Self { target, tool: tool.map_err(Error::Compiler)? })
     }
 
-    /// About how many threads keep the GPU busy.
-    pub fn threads(&self) -> usize {
-        match self.tool {
-            Tool::Driver | Tool::Nvrtc(_) => 1 << 15,
-            Tool::Clang(_) => 1 << 14,
-            Tool::Mesa(_) => 1 << 11,
-        }
-    }
-
     pub fn compile(&self, kernels: &[Kernel], options: &Options) -> Result<Vec<hcq::Kernel>> {
         // A WGSL module has one set of bindings, and so one kernel.
         let batches: Vec<_> = kernels.chunks(if self.target == Target::WebGpu { 1 } else { BATCH }).collect();
@@ -118,7 +109,7 @@ impl Compiler {
         };
         let entries = || (0..).map(|number| format!("kernel{number}")).zip(kernels);
         let source =
-            entries().fold(prelude.to_owned(), |source, (entry, kernel)| source + &render(&entry, kernel));
+            entries().fold(std::env::var("XDEF").unwrap_or_default().replace(";", "\n") + prelude, |source, (entry, kernel)| source + &render(&entry, kernel));
         let compile = || match &self.tool {
             Tool::Driver => Ok(source.clone().into_bytes()),
             Tool::Clang(clang) => radeon::compile(clang, self.target, &source),

@@ -63,6 +63,11 @@ pub trait Language {
                     writeln!(out, "}}")?;
                 }
                 Statement::Barrier => writeln!(out, "workgroupBarrier();")?,
+                Statement::MatrixStep { totals, rows, column } => {
+                    let values = [totals, rows, column].into_iter().flatten();
+                    writeln!(out, "matrix_step({});", join(values, ", ", Value::to_string))?;
+                }
+                Statement::AwaitInputs => writeln!(out, "await_inputs();")?,
             }
         }
         Ok(())
@@ -79,6 +84,9 @@ pub trait Language {
             Expr::Unary(op, a) => unary(op, a),
             Expr::Binary(op, a, b) => binary(op, self.kernel().type_of(a), a, b),
             Expr::MulAdd(a, b, c) => format!("fma({a}, {b}, {c})"),
+            Expr::Pair(low, high) => format!("pair({low}, {high})"),
+            Expr::Exchange(a, bit) if self.kernel().type_of(a) == Type::F32 => format!("from_bits(exchange(to_bits({a}), {bit}))"),
+            Expr::Exchange(a, bit) => format!("exchange({a}, {bit})"),
             Expr::Select(condition, then, otherwise) => self.select(condition, then, otherwise),
         }
     }

@@ -177,7 +177,7 @@ impl Graph {
             };
             let after_timestamp = ops[phase.clone()].iter().any(|op| matches!(op, Op::Timestamp(_)));
             if phase.end != index
-                || phase.len() == MAX_PHASE
+                || phase.len() == std::env::var("XPHASE").map_or(MAX_PHASE, |x| x.parse().unwrap())
                 || after_timestamp
                 || matches!(op, Op::Timestamp(_))
             {

@@ -20,6 +20,7 @@ const SILENCE: Duration = Duration::from_secs(10);
 const GENERATED_FRAMES: usize = 5;
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Args {
     /// Take frames from this VisionIPC server, such as camerad [default: a generated picture]
     #[cfg(target_os = "linux")]

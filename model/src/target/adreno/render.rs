@@ -90,6 +90,7 @@ impl Renderer<'_> {
                 self.line("end".to_owned());
             }
             Statement::Barrier => self.line("barrier".to_owned()),
+            Statement::MatrixStep { .. } | Statement::AwaitInputs => unreachable!("its machine has neither"),
         }
     }
 
@@ -105,6 +106,7 @@ impl Renderer<'_> {
                 format!("{} {} {}", binary(operation, self.kernel.type_of(a)), name(a), name(b))
             }
             Expr::MulAdd(a, b, c) => format!("ffma {} {} {}", name(a), name(b), name(c)),
+            Expr::Pair(..) | Expr::Exchange(..) => unreachable!("its machine has neither"),
             Expr::Select(a, b, c) => format!("bcsel {} {} {}", name(a), name(b), name(c)),
         }
     }
