@@ -10,6 +10,21 @@ use crate::{Device, Result};
 pub const ALIGNMENT: u64 = 256;
 
 /// A range of GPU memory. Clones and views share the memory, which lives as long as they or any work need it.
+///
+/// The GPU may be using it, so safe code can neither borrow it nor lend it memory of its own:
+///
+/// ```compile_fail,E0608
+/// fn peek(buffer: &hcq::HostBuffer) -> u8 { buffer[0] }
+/// ```
+/// ```compile_fail,E0277
+/// fn peek(memory: &hcq::SharedMemory) -> &[u8] { AsRef::<[u8]>::as_ref(memory) }
+/// ```
+/// ```compile_fail,E0133
+/// fn lend(device: &hcq::Device, bytes: &mut [u8]) { device.import_host(bytes.into()); }
+/// ```
+/// ```compile_fail,E0277
+/// fn lend(queue: &mut hcq::Queue, buffer: &hcq::Buffer, bytes: &mut [u8]) { queue.copy(bytes, buffer); }
+/// ```
 #[derive(Clone)]
 pub struct Buffer {
     pub(crate) region: Region,
@@ -80,12 +95,14 @@ impl HostBuffer {
     /// Writes the host side.
     pub fn store(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         let target = self.region.view(offset, bytes.len() as u64)?;
+        self.device.link().check_process()?;
         if bytes.is_empty() { Ok(()) } else { self.device.link().backend.store(&target, bytes) }
     }
 
     /// Reads the host side.
     pub fn load(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         let source = self.region.view(offset, bytes.len() as u64)?;
+        self.device.link().check_process()?;
         if bytes.is_empty() { Ok(()) } else { self.device.link().backend.load(&source, bytes) }
     }
 }

@@ -47,6 +47,10 @@ pub struct Counters {
     pub usb_polls: u64,
     /// System calls to kgsl.
     pub ioctls: u64,
+    /// Submissions to WebGPU.
+    pub submits: u64,
+    /// The pipelines and bind groups that were made on WebGPU.
+    pub objects: u64,
 }
 
 impl std::ops::Sub for Counters {
@@ -57,6 +61,8 @@ impl std::ops::Sub for Counters {
             usb_transfers: self.usb_transfers - earlier.usb_transfers,
             usb_polls: self.usb_polls - earlier.usb_polls,
             ioctls: self.ioctls - earlier.ioctls,
+            submits: self.submits - earlier.submits,
+            objects: self.objects - earlier.objects,
         }
     }
 }
@@ -136,6 +142,14 @@ impl Device {
     /// It never waits for running work, and gives up on any step after `limit`. An error leaves the device usable.
     pub fn telemetry(&self, limit: Duration) -> Result<Option<Telemetry>> {
         self.link().call(|backend| Ok(backend.telemetry(limit)))?
+    }
+
+    /// Runs `work`, and on a mock gives what that cost.
+    #[cfg(feature = "mock")]
+    pub fn costs_of(&self, work: impl FnOnce() -> Result<()>) -> Result<Option<crate::mock::Costs>> {
+        self.synchronize()?;
+        self.link().backend.costs();
+        work().and_then(|()| self.synchronize()).map(|()| self.link().backend.costs())
     }
 
     /// Allocates zeroed GPU memory.

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod commands;
+mod costs;
 mod interrupt;
 mod loading;
 mod npz;

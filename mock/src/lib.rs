@@ -4,6 +4,7 @@ pub mod accounting;
 pub mod adreno;
 mod allocations;
 mod complaint;
+mod costs;
 pub mod ir3;
 mod options;
 pub mod radeon;
@@ -12,5 +13,6 @@ mod schedule;
 pub mod shader;
 
 pub use allocations::CountingAllocator;
+pub use costs::Costs;
 pub use complaint::{Complaint, Complaints, Rule, Tolerated};
 pub use options::OptionError;

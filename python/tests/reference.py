@@ -5,7 +5,8 @@ from functools import cache
 import numpy as np
 import onnxruntime
 
-STRAIGHT = [[2.31, 0.02, 90.3], [-0.01, 2.29, 70.7], [1e-5, -2e-5, 1]], [[0.93, 0, 430.2], [0, 0.93, 240.9], [0, 0, 1]]
+# No coordinate of these comes near a tie.
+STRAIGHT = [[2.25, 0.25, 90.0625], [-0.25, 2.25, 170.0625], [0, 0, 1]], [[0.75, 0, 430.0625], [0, 0.75, 240.0625], [0, 0, 1]]
 
 
 @cache

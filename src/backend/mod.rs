@@ -19,6 +19,7 @@ mod open;
 #[cfg(feature = "opencl")]
 mod opencl;
 mod spec;
+mod unforked;
 #[cfg(feature = "webgpu")]
 mod webgpu;
 #[cfg(feature = "opencl")]
@@ -32,16 +33,17 @@ pub(crate) use op::{Argument, Exec, Loaded, Op, Region};
 pub(crate) use open::open;
 pub use open::{Listing, list};
 pub(crate) use spec::Spec;
+pub(crate) use unforked::Unforked;
 
 use crate::pages::Pages;
 use crate::{Counters, DeviceInfo, Kernel, Result, Telemetry};
 
 /// Something that a backend made: memory, code, a program or a batch.
-pub(crate) struct Handle(Box<dyn Any + Send + Sync>);
+pub(crate) struct Handle(Unforked<dyn Any + Send + Sync>);
 
 impl Handle {
     pub(crate) fn new(value: impl Any + Send + Sync) -> Self {
-        Self(Box::new(value))
+        Self(Unforked::new(Box::new(value)))
     }
 
     pub(crate) fn get<T: Any>(&self) -> &T {
@@ -124,6 +126,12 @@ pub(crate) trait Backend: Send + Sync {
     /// Reads the sensors, if it has any, with `limit` for each step.
     fn telemetry(&self, _limit: Duration) -> Result<Option<Telemetry>> {
         Ok(None)
+    }
+
+    /// The costs since the last call, if it is a mock.
+    #[cfg(feature = "mock")]
+    fn costs(&self) -> Option<hcq_mock::Costs> {
+        None
     }
 
     /// Arguments that start at a multiple of this cost nothing extra. [`crate::ALIGNMENT`] divides it.

@@ -18,7 +18,7 @@ use parking_lot::{Condvar, Mutex};
 pub(crate) use schedule::{Stream, Wakeups};
 pub(crate) use work::{Field, Patch, Segment, Transfer, Value, Work};
 
-use crate::backend::{Backend, Handle, Loaded, Mark, Placement, Region, Submission};
+use crate::backend::{Backend, Handle, Loaded, Mark, Placement, Region, Submission, Unforked};
 use crate::error::require;
 use crate::pages::Pages;
 use crate::profile::{Activity, Tap};
@@ -31,7 +31,7 @@ type Resources = Arc<dyn Any + Send + Sync>;
 pub(crate) struct Link {
     /// Declared first, so that what ran on the backend is freed before it.
     pub(crate) state: Mutex<State>,
-    pub(crate) backend: Box<dyn Backend>,
+    pub(crate) backend: Unforked<dyn Backend>,
     pub(crate) name: String,
     pub(crate) info: DeviceInfo,
     pub(crate) timeout: Duration,
@@ -39,6 +39,8 @@ pub(crate) struct Link {
     relayed: Condvar,
     reached: [AtomicU64; 2],
     fault: OnceLock<Error>,
+    /// The running work again, for an error to name whoever holds the state.
+    launched: Mutex<VecDeque<(Mark, Weak<Mutex<Work>>)>>,
     code: Mutex<HashMap<blake3::Hash, Weak<Handle>>>,
 }
 
@@ -57,7 +59,8 @@ impl Link {
         Arc::new(Self {
             state: Mutex::default(),
             info: backend.describe(),
-            backend,
+            backend: Unforked::new(backend),
+            launched: Mutex::default(),
             name,
             timeout,
             relayed: Condvar::new(),
@@ -69,13 +72,36 @@ impl Link {
 
     /// Calls the backend unless it has failed, and remembers if it fails now.
     pub(crate) fn call<T>(&self, call: impl FnOnce(&dyn Backend) -> Result<T>) -> Result<T> {
+        self.check_process()?;
         if let Some(fault) = self.fault.get() {
             return Err(fault.clone());
         }
         call(&*self.backend).map_err(|error| match error {
-            Error::Fault { .. } => self.fault.get_or_init(|| error).clone(),
+            Error::Fault { kind, detail } => self.fault.get_or_init(|| Error::Fault { kind, detail: detail + &self.suspects() }).clone(),
+            Error::Timeout { what, after } => Error::Timeout { what: what + &self.suspects(), after },
             _ => error,
         })
+    }
+
+    pub(crate) fn check_process(&self) -> Result<()> {
+        require!(!self.backend.is_inherited(), "{} was opened before this process was forked; open it after", self.name);
+        Ok(())
+    }
+
+    /// Words about the oldest work that has not finished. Neither GPU says which of its kernels it is in.
+    pub(crate) fn suspects(&self) -> String {
+        let oldest = self.launched.lock().iter().find(|(mark, _)| !self.has_reached(*mark)).and_then(|(mark, work)| Some((*mark, work.upgrade()?)));
+        let describe = |(Mark([wanted, _]), work): (Mark, Arc<Mutex<Work>>)| {
+            let seen = self.reached[0].load(Ordering::Acquire);
+            Some(format!("; submission {wanted} is awaited and {seen} was last seen, {}", work.try_lock()?))
+        };
+        oldest.and_then(describe).unwrap_or_default()
+    }
+
+    fn note_launched(&self, mark: Mark, work: &Arc<Mutex<Work>>) {
+        let mut launched = self.launched.lock();
+        while launched.pop_front_if(|(mark, _)| self.has_reached(*mark)).is_some() {}
+        launched.push_back((mark, Arc::downgrade(work)));
     }
 
     /// Calls the backend for memory. Running work may hold some that its owner has dropped, so a failure is
@@ -197,7 +223,7 @@ impl Link {
     fn wait(&self, mark: Mark) -> Result<()> {
         match self.wait_until(mark, self.deadline())? {
             true => Ok(()),
-            false => Err(Error::Timeout { what: format!("the work on {}", self.name), after: self.timeout }),
+            false => Err(Error::Timeout { what: format!("the work on {}{}", self.name, self.suspects()), after: self.timeout }),
         }
     }
 
@@ -243,7 +269,7 @@ impl Link {
 
 impl Drop for Link {
     fn drop(&mut self) {
-        let last = self.state.get_mut().last;
+        let last = if self.backend.is_inherited() { Mark::default() } else { self.state.get_mut().last };
         if let Err(error) = self.wait(last) {
             log::warn!("closing {} with unfinished work: {error}", self.name);
         }

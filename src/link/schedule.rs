@@ -72,6 +72,7 @@ impl Link {
         segment: &Arc<Mutex<Segment>>,
         patches: &mut Vec<Patch>,
     ) -> Result<()> {
+        self.check_process()?;
         let mut wakeups = Wakeups::default();
         let mut state = self.state.lock();
         let job = |patches| Job { segment: segment.clone(), patches, transferred: false };
@@ -172,6 +173,7 @@ impl Link {
 
     /// Waits until the only held work is that which waits for a signal nobody has promised.
     pub(crate) fn await_relays(&self) -> Result<()> {
+        self.check_process()?;
         let relaying = |state: &mut State| state.held.iter().any(|backlog| backlog.relaying);
         if self.relayed.wait_while_for(&mut self.state.lock(), relaying, self.timeout).timed_out() {
             let what = format!("another device that {} waits for", self.name);
@@ -186,6 +188,9 @@ impl Link {
 
     /// Gives up the held work, once that which can still start has done so.
     pub(crate) fn cancel_held(&self) {
+        if self.backend.is_inherited() {
+            return;
+        }
         let error = self.await_relays().err().unwrap_or(Error::Closed);
         let mut wakeups = Wakeups::default();
         let held = mem::take(&mut self.state.lock().held);

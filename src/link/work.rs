@@ -1,5 +1,6 @@
 //! The pieces that a queue is cut into, each of which is one submission to a backend.
 
+use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -205,7 +206,19 @@ impl Work {
                 link.start_now(state, submission, shared.clone())?
             }
         };
+        link.note_launched(work.last_run, shared);
         Ok(work.last_run)
+    }
+}
+
+impl fmt::Display for Work {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 8;
+        let names = self.ops.iter().filter_map(|op| if let Op::Exec(exec) = op { Some(exec.name()) } else { None });
+        let (names, queue) = (Vec::from_iter(names), if self.engine == Engine::Copy { "copy" } else { "compute" });
+        let (shown, rest) = names.split_at(names.len().min(SHOWN));
+        write!(out, "on the {queue} queue, with the kernels {shown:?}")?;
+        if rest.is_empty() { Ok(()) } else { write!(out, " and {} more", rest.len()) }
     }
 }
 

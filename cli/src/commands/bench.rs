@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use cpu_time::ThreadTime;
 use hcq::mock::{CountingAllocator, accounting};
 use hcq::profile::{Detail, Profile, Profiler, Track};
@@ -39,6 +39,9 @@ pub struct Args {
     /// Write a Chrome trace of one frame, for Perfetto
     #[arg(long, value_name = "F.json")]
     trace: Option<PathBuf>,
+    /// On a mock, count each kernel's instructions, memory traffic, registers and barriers in place of timing it
+    #[arg(long, conflicts_with_all = ["frames", "trace"])]
+    costs: bool,
     #[command(flatten)]
     format: Format,
 }
@@ -85,6 +88,10 @@ pub fn run(args: Args) -> Result<()> {
     let load_ms = milliseconds(start.elapsed());
     let mut frame = Frame::new(&mut model, inputs.inputs_of(&recording)?)?;
     frame.run()?;
+    if args.costs {
+        let costs = device.costs_of(|| frame.run())?.context("only a mock counts costs")?;
+        return Ok(args.format.print(&crate::costs::Report::new(costs, &recording, frame.replay))?);
+    }
 
     let wanted = args.frames.map_or(MAX_FRAMES, NonZeroUsize::get);
     let mut times = Vec::with_capacity(wanted.min(MAX_FRAMES));

@@ -79,6 +79,11 @@ impl Adreno {
         Statistics { objects, allocated, ..state.statistics }
     }
 
+    /// The costs since the last call. The first call lists no kernels.
+    pub fn costs(&self) -> crate::Costs {
+        self.0.kernel.lock().ledger.report([0; 4])
+    }
+
     /// Whether a mapping from [`System::mmap`] starts at an address.
     pub fn has_mapped(&self, address: usize) -> bool {
         self.0.kernel.lock().objects.has_mapped(address)

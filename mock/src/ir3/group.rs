@@ -13,6 +13,7 @@ const CANCEL_INTERVAL: u64 = 1 << 16;
 pub(super) struct Workgroup<'a> {
     program: &'a Program,
     waves: Vec<Wave>,
+    pub barriers: u64,
     shared: Vec<u8>,
     watchdog: Watchdog<'a>,
 }
@@ -46,6 +47,7 @@ impl<'a> Workgroup<'a> {
         Self {
             program,
             waves: firsts.map(|first| Wave::new(dispatch, program, first)).collect(),
+            barriers: 0,
             shared: garbage(dispatch.shared_bytes as usize),
             watchdog: Watchdog {
                 cancelled,
@@ -61,6 +63,7 @@ impl<'a> Workgroup<'a> {
             for wave in &mut self.waves {
                 resume(wave, self.program, port, &mut self.shared, &mut self.watchdog)?;
             }
+            self.barriers += u64::from(!self.waves.iter().all(Wave::ended));
         }
         Ok(())
     }

@@ -68,6 +68,13 @@ impl Radeon {
         self.0.lock().counts
     }
 
+    /// The costs since the last call. The first call lists no kernels.
+    pub fn costs(&self) -> crate::Costs {
+        let machine = &mut *self.0.lock();
+        let Counts { stream_bytes_out, stream_bytes_in, dma_bytes_out, dma_bytes_in, .. } = machine.counts;
+        machine.ledger.report([stream_bytes_out, stream_bytes_in, dma_bytes_out, dma_bytes_in])
+    }
+
     /// What the mock has objected to so far.
     pub fn complaints(&self) -> Complaints {
         self.0.lock().complaints.clone()

@@ -38,7 +38,8 @@ impl Dispatch {
     pub fn run(&self, memory: &mut dyn Memory, cancelled: &dyn Fn() -> bool) -> Result<Execution, Fault> {
         let invalid = |reason| Fault { pc: self.entry, group: [0; 3], cause: Cause::InvalidDispatch(reason) };
         self.check().map_err(invalid)?;
-        let mut program = Program::new(self.generation, (8 * (field(self.rsrc1, 0, 6) + 1)).min(256));
+        let registers = (8 * (field(self.rsrc1, 0, 6) + 1)).min(256);
+        let mut program = Program::new(self.generation, registers);
         let mut launch = Launch {
             dispatch: self,
             entry: program.label(self.entry),
@@ -48,6 +49,7 @@ impl Dispatch {
             idle: Vec::new(),
             cancelled,
             next_question: PATIENCE,
+            barriers: 0,
         };
         let [width, height, depth] = if self.groups.contains(&0) { [0; 3] } else { self.groups };
         for group in
@@ -55,7 +57,7 @@ impl Dispatch {
         {
             launch.run_group(group).map_err(|(pc, cause)| Fault { pc, group, cause: *cause })?;
         }
-        Ok(launch.memories.port.finish(launch.program.instructions))
+        Ok(launch.memories.port.finish(launch.program.instructions, launch.barriers, registers))
     }
 
     fn check(&self) -> Result<(), String> {
@@ -127,6 +129,7 @@ struct Launch<'a> {
     idle: Vec<Wave>,
     cancelled: &'a dyn Fn() -> bool,
     next_question: u64,
+    barriers: u64,
 }
 
 impl Launch<'_> {
@@ -144,6 +147,7 @@ impl Launch<'_> {
         while !paused.is_empty() {
             // A barrier does not wait for waves that have ended.
             let is_open = paused.iter().all(|(_, pause)| matches!(pause, Pause::AtBarrier(_)));
+            self.barriers += u64::from(is_open);
             for (wave, pause) in std::mem::take(&mut paused) {
                 match pause {
                     Pause::Ready(label) => self.take_turn(wave, label, &mut paused)?,

@@ -28,6 +28,8 @@ pub(crate) use values::{Local, Values, load_local, store_local};
 pub struct Execution {
     /// The bytes that it read and wrote, its own code included.
     pub footprint: Footprint,
+    /// The 32-bit registers of each thread.
+    pub registers: u32,
     /// How much work it was.
     pub counts: Counts,
 }
@@ -41,6 +43,8 @@ pub struct Counts {
     pub bytes_read: u64,
     /// Bytes stored to GPU memory, summed over lanes.
     pub bytes_written: u64,
+    /// The barriers that workgroups passed.
+    pub barriers: u64,
 }
 
 impl std::ops::AddAssign for Counts {
@@ -48,5 +52,6 @@ impl std::ops::AddAssign for Counts {
         self.instructions += other.instructions;
         self.bytes_read += other.bytes_read;
         self.bytes_written += other.bytes_written;
+        self.barriers += other.barriers;
     }
 }

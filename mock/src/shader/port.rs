@@ -138,12 +138,12 @@ impl<'a> Port<'a> {
     }
 
     /// Ends a dispatch that took so many instructions, and stores what it wrote.
-    pub fn finish(self, instructions: u64) -> Execution {
+    pub fn finish(self, instructions: u64, barriers: u64, registers: u32) -> Execution {
         let mut footprint = Footprint::default();
         for &index in self.indices.values() {
             self.mirrors[index].write_back(self.memory, &mut footprint);
         }
-        Execution { footprint, counts: Counts { instructions, ..self.counts } }
+        Execution { footprint, registers, counts: Counts { instructions, barriers, ..self.counts } }
     }
 
     /// If the active lanes all go to one mirror and none crosses a page, sets their offsets and gives its index.

@@ -56,6 +56,7 @@ fn devices() -> Value {
             "submissions": counts.doorbells,
             "dispatches": counts.dispatches,
             "instructions": counts.shader.instructions,
+            "memory_bytes": counts.shader.bytes_read + counts.shader.bytes_written,
         });
         Some(device(description, counts, &radeon.complaints()))
     });
@@ -68,6 +69,7 @@ fn devices() -> Value {
             "submissions": counts.submissions,
             "dispatches": counts.dispatches,
             "instructions": counts.work.instructions,
+            "memory_bytes": counts.work.bytes_read + counts.work.bytes_written,
         });
         device(MOCKS.adreno.as_deref().unwrap_or_default(), counts, &adreno.complaints())
     });

@@ -33,6 +33,8 @@ struct Amd {
     usb_megabits: u32,
     timeout: Duration,
     info: DeviceInfo,
+    #[cfg(feature = "mock")]
+    mock: Option<hcq_mock::radeon::Radeon>,
 }
 
 impl Amd {
@@ -76,6 +78,11 @@ impl Backend for Amd {
     fn counters(&self) -> Counters {
         let (usb_transfers, usb_polls) = (self.traffic.transfers(), self.traffic.repeated_polls());
         Counters { usb_transfers, usb_polls, ..Counters::default() }
+    }
+
+    #[cfg(feature = "mock")]
+    fn costs(&self) -> Option<hcq_mock::Costs> {
+        self.mock.as_ref().map(|mock| mock.costs())
     }
 
     fn telemetry(&self, limit: Duration) -> Result<Option<Telemetry>> {

@@ -56,7 +56,7 @@ impl Options {
         &self,
         transport: Box<dyn Transport>,
         firmware: &dyn FirmwareSource,
-    ) -> Result<Box<dyn Backend>> {
+    ) -> Result<Amd> {
         let bridge = Bridge::open(transport, self.link).map_err(self.unavailable())?;
         let (traffic, speed) = (bridge.counters(), bridge.link_speed());
         let firmware = self.firmware.as_ref().map_or(firmware, |folder| folder);
@@ -81,14 +81,15 @@ impl Options {
             tick_ns: Some(TICK_NS),
             half_precision: true,
         };
-        Ok(Box::new(Amd {
+        Ok(Amd {
             completed: queues.completed().into(),
             queues: queues.into(),
             traffic,
             usb_megabits: speed,
             timeout: self.timeout,
             info,
-        }))
+#[cfg(feature = "mock")]
+mock: None })
     }
 }
 
@@ -104,7 +105,7 @@ impl Device {
         Self::open_with(&format!("amd,{options}"), |mut spec| {
             let options = Options::take(&mut spec)?;
             spec.finish()?;
-            Ok((options.name.clone(), options.start(transport, firmware)?))
+            Ok((options.name.clone(), Box::new(options.start(transport, firmware)?)))
         })
     }
 }
@@ -115,7 +116,7 @@ pub(crate) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
     let (options, index) = (Options::take(&mut spec)?, spec.index()?);
     spec.finish()?;
     let transport = hcq_usb::libusb::Libusb::open(index).map_err(options.unavailable())?;
-    options.start(Box::new(transport), &FirmwareFolder::default())
+    Ok(Box::new(options.start(Box::new(transport), &FirmwareFolder::default())?))
 }
 
 /// The attached bridges, or why there is none.
@@ -138,5 +139,6 @@ pub(crate) fn list() -> Vec<crate::Listing> {
 pub(crate) fn open_mock(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
     let options = Options::take(&mut spec)?;
     let radeon = hcq_mock::radeon::Radeon::new(&spec.into_rest()).map_err(|cause| invalid!("{cause}"))?;
-    options.start(Box::new(radeon.connect()), &radeon.firmware())
+    let backend = options.start(Box::new(radeon.connect()), &radeon.firmware())?;
+    Ok(Box::new(Amd { mock: Some(radeon), ..backend }))
 }

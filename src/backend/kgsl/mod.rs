@@ -40,8 +40,8 @@ struct Adreno {
     /// Host ranges that the GPU writes, each with its mark. A line that is invalidated any earlier could be
     /// fetched again, so a mark counts as reached only once this has been done.
     unseen: Mutex<Vec<(u64, Region)>>,
-    /// Says why the context was lost, where more is known than the kernel tells.
-    diagnose: Box<dyn Fn() -> Option<Error> + Send + Sync>,
+    #[cfg(feature = "mock")]
+    mock: Option<hcq_mock::adreno::Adreno>,
 }
 
 impl Adreno {
@@ -56,9 +56,20 @@ impl Adreno {
                 Error::Timeout { what, after: timeout }
             }
             QueueFull(after) => Error::Timeout { what: "room in kgsl's queue".into(), after },
-            Lost(_) => (self.diagnose)().unwrap_or(Error::Fault { kind: FaultKind::Reset, detail }),
-            _ => (self.diagnose)().unwrap_or(Error::Fault { kind: FaultKind::Protocol, detail }),
+            Lost(_) => self.diagnose().unwrap_or(Error::Fault { kind: FaultKind::Reset, detail }),
+            _ => self.diagnose().unwrap_or(Error::Fault { kind: FaultKind::Protocol, detail }),
         }
+    }
+
+    /// What the mock objects to is reported in place of the lost context that follows from it.
+    fn diagnose(&self) -> Option<Error> {
+        #[cfg(feature = "mock")]
+        if let Some(complaint) = self.mock.as_ref()?.complaints().first() {
+            let is_page_fault = complaint.rule == hcq_mock::adreno::rules::PAGE_FAULT;
+            let kind = if is_page_fault { FaultKind::PageFault } else { FaultKind::Protocol };
+            return Some(Error::Fault { kind, detail: complaint.to_string() });
+        }
+        None
     }
 
     fn checked<T>(&self, result: hcq_kgsl::Result<T>) -> Result<T> {
@@ -103,6 +114,11 @@ impl Backend for Adreno {
 
     fn counters(&self) -> Counters {
         Counters { ioctls: self.device.ioctls(), ..Counters::default() }
+    }
+
+    #[cfg(feature = "mock")]
+    fn costs(&self) -> Option<hcq_mock::Costs> {
+        self.mock.as_ref().map(|mock| mock.costs())
     }
 
     fn allocate(&self, size: u64, placement: Placement) -> Result<Handle> {

@@ -27,23 +27,23 @@ pub(in crate::backend) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
     Ok(Box::new(start(&name, node, options)?))
 }
 
-/// What the mock objects to is reported in place of the lost context that follows from it.
 #[cfg(feature = "mock")]
 pub(in crate::backend) fn open_mock(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
-    use hcq_mock::adreno::{self, rules};
-
-    use crate::FaultKind;
-
     let (name, options) = (spec.name(), options(&mut spec)?);
-    let mock = adreno::Adreno::new(&spec.into_rest()).map_err(|error| invalid!("{error}"))?;
+    let mock = hcq_mock::adreno::Adreno::new(&spec.into_rest()).map_err(|error| invalid!("{error}"))?;
     let backend = start(&name, mock.clone(), options)?;
-    let diagnose = Box::new(move || {
-        let complaint = mock.complaints().first()?.clone();
-        let kind =
-            if complaint.rule == rules::PAGE_FAULT { FaultKind::PageFault } else { FaultKind::Protocol };
-        Some(Error::Fault { kind, detail: complaint.to_string() })
-    });
-    Ok(Box::new(Adreno { description: format!("a mock {DESCRIPTION}"), diagnose, ..backend }))
+    Ok(Box::new(Adreno { description: format!("a mock {DESCRIPTION}"), mock: Some(mock), ..backend }))
+}
+
+impl crate::Device {
+    /// Opens an Adreno through system calls that the caller supplies. `options` are those of `kgsl`, or empty.
+    pub fn over_kgsl(system: impl System + 'static, options: &str) -> Result<Self> {
+        Self::open_with(&format!("kgsl,{options}"), |mut spec| {
+            let (name, options) = (spec.name(), self::options(&mut spec)?);
+            spec.finish()?;
+            Ok((name.clone(), Box::new(start(&name, system, options)?)))
+        })
+    }
 }
 
 fn options(spec: &mut Spec<'_>) -> Result<Options> {
@@ -64,7 +64,8 @@ fn start(name: &str, system: impl System + 'static, options: Options) -> Result<
         device,
         description: DESCRIPTION.into(),
         unseen: Default::default(),
-        diagnose: Box::new(|| None),
+        #[cfg(feature = "mock")]
+        mock: None,
     })
 }
 

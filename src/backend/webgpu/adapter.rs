@@ -19,6 +19,7 @@ pub(super) struct Gpu {
     pub(super) queue: wgpu::Queue,
     pub(super) limits: wgpu::Limits,
     pub(super) info: wgpu::AdapterInfo,
+    pub(super) counters: parking_lot::Mutex<crate::Counters>,
     lost: Arc<OnceLock<String>>,
 }
 
@@ -85,7 +86,7 @@ pub(crate) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
     device.set_device_lost_callback(move |_, message| _ = on_loss.set(message));
     // wgpu would panic on an error outside any scope.
     device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(explain(&error))));
-    let gpu = Gpu { limits: device.limits(), info: adapter.get_info(), device, queue, lost };
+    let gpu = Gpu { limits: device.limits(), info: adapter.get_info(), device, queue, counters: Default::default(), lost };
     Ok(Box::new(WebGpu { gpu, copier: Copier::default(), timeline: Timeline::default() }))
 }
 

@@ -57,6 +57,7 @@ impl Copier {
 
     fn launch(&self, gpu: &Gpu, ends: [Place<'_>; 2], size: u64) -> Step {
         let pipeline = self.0.get_or_init(|| {
+            gpu.counters.lock().objects += 1;
             let pipeline = gpu.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label: None,
                 layout: None,

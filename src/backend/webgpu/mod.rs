@@ -53,6 +53,7 @@ impl WebGpu {
         let (index, readbacks) = self.gpu.checked(0, || {
             let mut encoder = self.gpu.device.create_command_encoder(&Default::default());
             let readbacks = record(&mut encoder);
+            self.gpu.counters.lock().submits += 1;
             (self.gpu.queue.submit([encoder.finish()]), readbacks)
         })?;
         let index = index.ok_or_else(|| lost("WebGPU dropped a submission".into()))?;
@@ -63,6 +64,10 @@ impl WebGpu {
 impl Backend for WebGpu {
     fn describe(&self) -> DeviceInfo {
         self.gpu.describe()
+    }
+
+    fn counters(&self) -> crate::Counters {
+        *self.gpu.counters.lock()
     }
 
     fn allocate(&self, size: u64, placement: Placement) -> Result<Handle> {

@@ -130,6 +130,7 @@ impl Program {
             .create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries: &entries });
         let layouts =
             wgpu::PipelineLayoutDescriptor { bind_group_layouts: &[Some(&layout)], ..Default::default() };
+        gpu.counters.lock().objects += 1;
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: Some(&self.module.entry_points[0].name),
             layout: Some(&device.create_pipeline_layout(&layouts)),

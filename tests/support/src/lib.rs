@@ -42,6 +42,11 @@ pub fn run(trials: impl IntoIterator<Item = Trial>) -> ExitCode {
     libtest_mimic::run(&Arguments::from_args(), trials.into_iter().collect()).exit_code()
 }
 
+/// As [`run`], on this thread alone.
+pub fn run_in_turn(trials: impl IntoIterator<Item = Trial>) -> ExitCode {
+    libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials.into_iter().collect()).exit_code()
+}
+
 /// A file of the outside test data, whose folder `HCQ_TEST_DATA` names.
 pub fn data(name: &str) -> Outcome<PathBuf> {
     Ok(folder("HCQ_TEST_DATA")?.join(name))

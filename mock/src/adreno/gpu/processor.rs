@@ -159,9 +159,10 @@ impl<'a, 'k> Processor<'a, 'k> {
             self.kernel.insist(MISSING_BARRIER, false, || hazard.to_string())?;
         }
         self.cache.evict()?;
-        let statistics = &mut self.kernel.lock().statistics;
-        statistics.dispatches += 1;
-        statistics.work += execution.counts;
+        let state = &mut *self.kernel.lock();
+        state.statistics.dispatches += 1;
+        state.statistics.work += execution.counts;
+        state.ledger.add(&execution);
         Ok(())
     }
 

@@ -30,6 +30,7 @@ pub struct State {
     ring: Ring,
     pub complaints: Complaints,
     pub statistics: Statistics,
+    pub ledger: crate::costs::Ledger,
 }
 
 impl Kernel {
@@ -39,6 +40,7 @@ impl Kernel {
             ring: Ring::new(late),
             complaints: Complaints::tolerating(tolerated),
             statistics: Statistics::default(),
+            ledger: Default::default(),
         };
         Self { traits, faults, state: Mutex::new(state), changed: Condvar::new() }
     }

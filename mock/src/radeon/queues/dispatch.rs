@@ -225,6 +225,7 @@ impl Machine {
         match outcome.result {
             Ok(execution) => {
                 self.counts.shader += execution.counts;
+                self.ledger.add(&execution);
                 let overlap = queue.pipe.hazards.dispatch(entry, &execution.footprint);
                 self.note(overlap.map_err(|hazard| MISSING_BARRIER.broken(hazard.to_string())));
                 let coherent = self.account_for(entry, &execution, &outcome.pages);

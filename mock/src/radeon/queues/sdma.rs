@@ -47,6 +47,7 @@ impl Machine {
         let header = packet[0];
         match (header as u16, &packet[1..]) {
             (NOP | TRAP, _) => {}
+            (COPY_LINEAR, &[0x1_0000..=COUNT, ..]) if self.config.discards => {}
             (COPY_LINEAR, &[count, 0, source_low, source_high, low, high]) if count <= COUNT => {
                 let (source, destination, len) =
                     (join(source_low, source_high), join(low, high), u64::from(count) + 1);

@@ -50,7 +50,7 @@ impl Buffers {
         self.buffers.get(index as usize).ok_or_else(missing)
     }
 
-    fn parse(bytes: &[u8], descriptors: Vec<OwnedFd>) -> Result<Self> {
+    pub(super) fn parse(bytes: &[u8], descriptors: Vec<OwnedFd>) -> Result<Self> {
         let (size, count) = (bytes.len(), descriptors.len());
         let descriptions =
             <[Description]>::ref_from_bytes(bytes).ok().filter(|all| all.len() == count && count > 0);

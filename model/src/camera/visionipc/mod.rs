@@ -192,3 +192,12 @@ impl Cameras {
         Ok(Some(&self.frames))
     }
 }
+
+/// Takes the bytes for a reply, and the file for a queue.
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub fn fuzz(reply: &[u8], queue: PathBuf) {
+    let descriptor = || std::fs::File::options().read(true).write(true).open(&queue).ok().map(Into::into);
+    _ = Buffers::parse(reply, std::iter::from_fn(descriptor).take((reply.len() / 112).min(4)).collect());
+    _ = Announcements::new(queue);
+}

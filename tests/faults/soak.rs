@@ -1,0 +1,22 @@
+//! Many frames, across the wraps of the GPUs' counters.
+
+use hcq::{Device, Replay};
+use hcq_test_support::{Outcome, Trial, trial};
+
+use crate::process::{holdings, memory};
+use crate::{is_exhaustive, run_frames, summing};
+
+pub fn trials() -> Vec<Trial> {
+    let devices = ["mock:a630,timestamp=4294965000", "mock:gfx1200,prompt,timeline=4294960000"];
+    devices.map(|name| trial(format!("soak::{name}"), move || soak(name))).into()
+}
+
+fn soak(name: &str) -> Outcome {
+    let (device, frames) = (Device::open(name).unwrap(), if is_exhaustive() { 1_000_000 } else { 6000 });
+    let mut marks = Vec::new();
+    let note = |frame| marks.extend([frames / 4, frames - 1].contains(&frame).then(|| (holdings(), memory("VmRSS:"))));
+    run_frames(&mut Replay::new(&device, &summing(device.target())).unwrap(), frames, note).unwrap();
+    println!("{frames} frames: {marks:?}");
+    assert!(marks[0].0 == marks[1].0 && marks[1].1 < marks[0].1 + (2 << 20), "{marks:?}");
+    Ok(())
+}
