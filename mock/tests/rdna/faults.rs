@@ -177,7 +177,7 @@ fn ids_come_in_the_registers_of_each_generation() -> Outcome {
 
 fn the_footprint_is_exact_and_shows_a_missing_barrier() -> Outcome {
     let mut writer = Bench::new("s_mov_b32 exec_lo, 0xb; global_store_b32 v1, v0, s[2:3] offset:200")?;
-    let Execution { footprint: written, counts } = writer.run().unwrap();
+    let Execution { footprint: written, counts, .. } = writer.run().unwrap();
     let buffer = writer.buffer;
     assert_eq!(Vec::from_iter(written.writes()), [buffer + 200..buffer + 208, buffer + 212..buffer + 216]);
     assert_eq!((counts.instructions, counts.bytes_written), (5, 12));
