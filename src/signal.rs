@@ -124,8 +124,10 @@ impl Signal {
             state.settle();
             if !in_time && state.value < value {
                 let link = state.promise_of(value).map(|promise| &promise.link);
-                let (setter, work) = link.map_or(("no running work", String::new()), |link| (&link.name, link.suspects()));
-                let what = format!("a signal to rise from {} to {value}; {setter} is to set it{work}", state.value);
+                let (setter, work) =
+                    link.map_or(("no running work", String::new()), |link| (&link.name, link.suspects()));
+                let what =
+                    format!("a signal to rise from {} to {value}; {setter} is to set it{work}", state.value);
                 return Err(Error::Timeout { what, after });
             }
         }

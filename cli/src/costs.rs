@@ -30,7 +30,11 @@ struct Kernel {
 }
 
 impl Kernel {
-    fn new(name: Arc<str>, Counts { instructions, bytes_read, bytes_written, barriers }: Counts, registers: u32) -> Self {
+    fn new(
+        name: Arc<str>,
+        Counts { instructions, bytes_read, bytes_written, barriers }: Counts,
+        registers: u32,
+    ) -> Self {
         Self { name, instructions, bytes_read, bytes_written, registers, barriers }
     }
 }
@@ -39,14 +43,23 @@ impl Report {
     pub fn new(costs: Costs, recording: &Recording, replay: &hcq::Replay) -> Self {
         let names = recording.commands().iter().filter_map(|command| match command {
             Command::Exec { label, .. } => Some(label.clone()),
-            Command::Copy { source, .. } if source.size() > 0 && recording.targets()[0] == Target::A630 => Some("copy".into()),
+            Command::Copy { source, .. } if source.size() > 0 && recording.targets()[0] == Target::A630 => {
+                Some("copy".into())
+            }
             _ => None,
         });
         let mut total = Counts::default();
         costs.kernels.iter().for_each(|(counts, _)| total += *counts);
         Self {
-            total: Kernel::new("total".into(), total, costs.kernels.iter().map(|kernel| kernel.1).max().unwrap_or(0)),
-            kernels: names.zip(costs.kernels).map(|(name, (counts, registers))| Kernel::new(name, counts, registers)).collect(),
+            total: Kernel::new(
+                "total".into(),
+                total,
+                costs.kernels.iter().map(|kernel| kernel.1).max().unwrap_or(0),
+            ),
+            kernels: names
+                .zip(costs.kernels)
+                .map(|(name, (counts, registers))| Kernel::new(name, counts, registers))
+                .collect(),
             queue_barriers: replay.barriers(),
             scratch_bytes: replay.scratch_size(),
             stream_bytes_up_and_down: costs.stream_bytes,
@@ -58,10 +71,20 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(out, "instructions   bytes read      written registers barriers")?;
-        for Kernel { name, instructions, bytes_read, bytes_written, registers, barriers } in self.kernels.iter().chain([&self.total]) {
-            writeln!(out, "{instructions:>12} {bytes_read:>12} {bytes_written:>12} {registers:>9} {barriers:>8}  {}", name.escape_debug())?;
+        for Kernel { name, instructions, bytes_read, bytes_written, registers, barriers } in
+            self.kernels.iter().chain([&self.total])
+        {
+            writeln!(
+                out,
+                "{instructions:>12} {bytes_read:>12} {bytes_written:>12} {registers:>9} {barriers:>8}  {}",
+                name.escape_debug()
+            )?;
         }
-        writeln!(out, "{} barriers between kernels, {} bytes of scratch", self.queue_barriers, self.scratch_bytes)?;
+        writeln!(
+            out,
+            "{} barriers between kernels, {} bytes of scratch",
+            self.queue_barriers, self.scratch_bytes
+        )?;
         let [stream, dma] = [self.stream_bytes_up_and_down, self.dma_bytes_up_and_down];
         writeln!(out, "USB bytes up and down: {stream:?} by the slow path, {dma:?} by DMA")
     }

@@ -28,7 +28,8 @@ impl Ledger {
     /// `traffic` has the running totals, in the order of the fields of [`Costs`].
     pub(crate) fn report(&mut self, traffic: [u64; 4]) -> Costs {
         let before = std::mem::replace(&mut self.traffic, traffic);
-        let [stream_bytes, dma_bytes] = [[0, 1], [2, 3]].map(|path| path.map(|way| traffic[way] - before[way]));
+        let [stream_bytes, dma_bytes] =
+            [[0, 1], [2, 3]].map(|path| path.map(|way| traffic[way] - before[way]));
         Costs { kernels: self.kernels.replace(Vec::new()).unwrap_or_default(), stream_bytes, dma_bytes }
     }
 }

@@ -13,6 +13,6 @@ mod schedule;
 pub mod shader;
 
 pub use allocations::CountingAllocator;
-pub use costs::Costs;
 pub use complaint::{Complaint, Complaints, Rule, Tolerated};
+pub use costs::Costs;
 pub use options::OptionError;

@@ -96,8 +96,14 @@ fn check_compiled(
 }
 
 fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording> {
-    if let Some(Tuning { device, .. }) = options.tuning.as_ref().filter(|tuning| tuning.device.target() != target) {
-        return Err(Error::Invalid(format!("{} runs {}, so it cannot tune for {target}", device.name(), device.target())));
+    if let Some(Tuning { device, .. }) =
+        options.tuning.as_ref().filter(|tuning| tuning.device.target() != target)
+    {
+        return Err(Error::Invalid(format!(
+            "{} runs {}, so it cannot tune for {target}",
+            device.name(),
+            device.target()
+        )));
     }
     let mut program = lower(onnx, options)?;
     let compiler = Compiler::find(target, options)?;
@@ -126,7 +132,9 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
         let span = |&(id, layout): &(Id, Layout)| {
             *spans.entry((id, layout)).or_insert_with(|| match generator.constant(id, layout) {
                 Some(bytes) => builder.constant(bytes),
-                None => builder.scratch((program.nodes[id].count() * storage[id].expect("it is stored").0.size()) as u64),
+                None => builder.scratch(
+                    (program.nodes[id].count() * storage[id].expect("it is stored").0.size()) as u64,
+                ),
             })
         };
         let arguments: Vec<_> = launch.arguments.iter().map(span).collect();
@@ -160,10 +168,18 @@ struct Step {
 }
 
 /// The kernels in the order in which they run, and the rank of the plan that tuning chose for each distinct one.
-fn steps(program: &Program, schedule: &Schedule, generator: &Generator, compiler: &Compiler, options: &Options) -> Result<(Vec<Step>, Vec<usize>)> {
+fn steps(
+    program: &Program,
+    schedule: &Schedule,
+    generator: &Generator,
+    compiler: &Compiler,
+    options: &Options,
+) -> Result<(Vec<Step>, Vec<usize>)> {
     let generate = |root: Id, rank| generator.generate(root, &schedule.kernels[&root], rank);
     let mut steps = Vec::new();
-    for (done, &root) in schedule.kernels.keys().enumerate().filter(|&(_, &root)| program.nodes[root].count() > 0) {
+    for (done, &root) in
+        schedule.kernels.keys().enumerate().filter(|&(_, &root)| program.nodes[root].count() > 0)
+    {
         options.watch.check("a model to compile")?;
         options.report("generating", done, schedule.kernels.len());
         steps.push(Step { root, launch: generate(root, 0).expect("there is always a plan") });

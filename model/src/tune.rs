@@ -36,9 +36,13 @@ pub fn tune(
     let mut best = vec![(0, Duration::MAX); count];
     for rank in (0..RANKS).take_while(|_| start.elapsed() < *budget) {
         options.report("tuning", rank, RANKS);
-        let (numbers, launches): (Vec<_>, Vec<_>) = (0..count).filter_map(|number| Some((number, generate(number, rank)?))).unzip();
-        let kernels = compiler.compile(&Vec::from_iter(launches.iter().map(|launch| launch.kernel.clone())), &quiet)?;
-        for ((number, launch), kernel) in numbers.into_iter().zip(launches).zip(kernels).take_while(|_| start.elapsed() < *budget) {
+        let (numbers, launches): (Vec<_>, Vec<_>) =
+            (0..count).filter_map(|number| Some((number, generate(number, rank)?))).unzip();
+        let kernels =
+            compiler.compile(&Vec::from_iter(launches.iter().map(|launch| launch.kernel.clone())), &quiet)?;
+        for ((number, launch), kernel) in
+            numbers.into_iter().zip(launches).zip(kernels).take_while(|_| start.elapsed() < *budget)
+        {
             options.watch.check("kernels to be tuned")?;
             let time = match time(device, &kernel, &launch) {
                 // It does not fit this device.
@@ -57,9 +61,14 @@ pub fn tune(
 /// One launch in a chain, in which each waits for the last.
 fn time(device: &Device, kernel: &hcq::Kernel, launch: &Launch) -> hcq::Result<Duration> {
     let mut builder = RecordingBuilder::new(device.target());
-    let sizes = launch.kernel.buffers.iter().map(|buffer| u64::from(buffer.array.len) * buffer.array.element.bytes() as u64);
+    let sizes = launch
+        .kernel
+        .buffers
+        .iter()
+        .map(|buffer| u64::from(buffer.array.len) * buffer.array.element.bytes() as u64);
     let arguments: Vec<_> = sizes.map(|size| builder.kept(size, None)).collect();
-    (0..LAUNCHES).for_each(|_| _ = builder.exec("candidate", kernel, launch.groups, arguments.iter().copied()));
+    (0..LAUNCHES)
+        .for_each(|_| _ = builder.exec("candidate", kernel, launch.groups, arguments.iter().copied()));
     let mut replay = Replay::new(device, &builder.finish()?)?;
     (0..RUNS).try_fold(Duration::MAX, |best, _| {
         let start = Instant::now();

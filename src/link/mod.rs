@@ -77,20 +77,31 @@ impl Link {
             return Err(fault.clone());
         }
         call(&*self.backend).map_err(|error| match error {
-            Error::Fault { kind, detail } => self.fault.get_or_init(|| Error::Fault { kind, detail: detail + &self.suspects() }).clone(),
+            Error::Fault { kind, detail } => {
+                self.fault.get_or_init(|| Error::Fault { kind, detail: detail + &self.suspects() }).clone()
+            }
             Error::Timeout { what, after } => Error::Timeout { what: what + &self.suspects(), after },
             _ => error,
         })
     }
 
     pub(crate) fn check_process(&self) -> Result<()> {
-        require!(!self.backend.is_inherited(), "{} was opened before this process was forked; open it after", self.name);
+        require!(
+            !self.backend.is_inherited(),
+            "{} was opened before this process was forked; open it after",
+            self.name
+        );
         Ok(())
     }
 
     /// Words about the oldest work that has not finished. Neither GPU says which of its kernels it is in.
     pub(crate) fn suspects(&self) -> String {
-        let oldest = self.launched.lock().iter().find(|(mark, _)| !self.has_reached(*mark)).and_then(|(mark, work)| Some((*mark, work.upgrade()?)));
+        let oldest = self
+            .launched
+            .lock()
+            .iter()
+            .find(|(mark, _)| !self.has_reached(*mark))
+            .and_then(|(mark, work)| Some((*mark, work.upgrade()?)));
         let describe = |(Mark([wanted, _]), work): (Mark, Arc<Mutex<Work>>)| {
             let seen = self.reached[0].load(Ordering::Acquire);
             Some(format!("; submission {wanted} is awaited and {seen} was last seen, {}", work.try_lock()?))
@@ -223,7 +234,10 @@ impl Link {
     fn wait(&self, mark: Mark) -> Result<()> {
         match self.wait_until(mark, self.deadline())? {
             true => Ok(()),
-            false => Err(Error::Timeout { what: format!("the work on {}{}", self.name, self.suspects()), after: self.timeout }),
+            false => Err(Error::Timeout {
+                what: format!("the work on {}{}", self.name, self.suspects()),
+                after: self.timeout,
+            }),
         }
     }
 

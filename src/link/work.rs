@@ -214,8 +214,10 @@ impl Work {
 impl fmt::Display for Work {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 8;
-        let names = self.ops.iter().filter_map(|op| if let Op::Exec(exec) = op { Some(exec.name()) } else { None });
-        let (names, queue) = (Vec::from_iter(names), if self.engine == Engine::Copy { "copy" } else { "compute" });
+        let names =
+            self.ops.iter().filter_map(|op| if let Op::Exec(exec) = op { Some(exec.name()) } else { None });
+        let (names, queue) =
+            (Vec::from_iter(names), if self.engine == Engine::Copy { "copy" } else { "compute" });
         let (shown, rest) = names.split_at(names.len().min(SHOWN));
         write!(out, "on the {queue} queue, with the kernels {shown:?}")?;
         if rest.is_empty() { Ok(()) } else { write!(out, " and {} more", rest.len()) }

@@ -85,7 +85,9 @@ fn lives(recording: &Recording) -> Vec<Range<usize>> {
     let (mut written, mut end) = (vec![0; lives.len()], 1);
     for command in &recording.commands {
         let accesses = recording.accesses(command);
-        let conflicts = |&(span, access): &(Span, Access)| written[span.buffer] == end || (access.writes() && lives[span.buffer].end == end);
+        let conflicts = |&(span, access): &(Span, Access)| {
+            written[span.buffer] == end || (access.writes() && lives[span.buffer].end == end)
+        };
         end += usize::from(matches!(command, Command::MemoryBarrier) || accesses.iter().any(conflicts));
         for (span, access) in accesses {
             let life = &mut lives[span.buffer];

@@ -28,8 +28,10 @@ const INPUT_WORDS: usize = 2048;
 fn summing(target: Target) -> Recording {
     let (mut builder, row) = (RecordingBuilder::new(target), TensorType::new(DType::I32, [WORDS_PER_GROUP]));
     let x = builder.input("x", TensorType::new(DType::I32, [INPUT_WORDS]));
-    let (y, total, size) = (builder.output("y", row.clone()), builder.state("total", row.clone()), row.size() as u64);
-    let (weights, sum) = (builder.constant([5u32; WORDS_PER_GROUP].as_bytes().to_vec()), builder.scratch(size));
+    let (y, total, size) =
+        (builder.output("y", row.clone()), builder.state("total", row.clone()), row.size() as u64);
+    let (weights, sum) =
+        (builder.constant([5u32; WORDS_PER_GROUP].as_bytes().to_vec()), builder.scratch(size));
     builder.exec("weigh", &kernels::add(target), [1; 3], [sum, x.view(x.size() - size, size), weights]);
     builder.exec("gather", &kernels::accumulate(target), [1; 3], [total, sum]);
     builder.exec("show", &kernels::add_scalar(target), [1; 3], [y.into(), total.into(), Binding::Scalar(1)]);

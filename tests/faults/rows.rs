@@ -32,9 +32,12 @@ fn a_forked_child_cannot_touch_its_parents_gpu() -> Outcome {
         // SAFETY: the only other thread is the mock's, which is idle, and the child never returns.
         let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
             let uses = [run_frames(&mut replay, 1, drop), device.buffer(4).map(drop), device.synchronize()];
-            let is_refused = uses.iter().all(|outcome| outcome.as_ref().is_err_and(|error| error.to_string().contains("forked")));
+            let is_refused = uses
+                .iter()
+                .all(|outcome| outcome.as_ref().is_err_and(|error| error.to_string().contains("forked")));
             drop((replay, device));
-            let own = Device::open(name).and_then(|own| run_frames(&mut Replay::new(&own, &summing(own.target()))?, 2, drop));
+            let own = Device::open(name)
+                .and_then(|own| run_frames(&mut Replay::new(&own, &summing(own.target()))?, 2, drop));
             std::process::exit(i32::from(!is_refused || own.is_err()));
         };
         assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
@@ -63,7 +66,8 @@ fn a_hang_is_named_and_awaited_asleep() -> Outcome {
 }
 
 fn a_large_load_takes_neither_memory_nor_page_cache() -> Outcome {
-    let (folder, mut builder) = (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), RecordingBuilder::new(Target::Gfx1200));
+    let (folder, mut builder) =
+        (tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap(), RecordingBuilder::new(Target::Gfx1200));
     let path = folder.path().join("big.hcq");
     (0..20).for_each(|byte| _ = builder.constant(vec![byte; 40_000_000]));
     builder.finish().and_then(|recording| recording.save(&path)).unwrap();
@@ -75,9 +79,13 @@ fn a_large_load_takes_neither_memory_nor_page_cache() -> Outcome {
     let device = Device::open("mock:gfx1200,prompt,discard").unwrap();
     let (resident, counters, start) = (memory("VmRSS:"), device.counters(), Instant::now());
     let _replay = Replay::new(&device, &Recording::load(&path).unwrap()).unwrap();
-    let (rate, transfers) = (0.8 / start.elapsed().as_secs_f64(), (device.counters() - counters).usb_transfers as f64 / 800.0);
-    let [growth, cached] = [memory("VmHWM:").saturating_sub(resident), cached(&file)].map(|bytes| bytes as f64 / 1e6);
-    println!("{rate:.2} GB/s, {transfers:.2} transfers a MB, {growth:.1} MB of memory and {cached:.1} MB of page cache");
+    let (rate, transfers) =
+        (0.8 / start.elapsed().as_secs_f64(), (device.counters() - counters).usb_transfers as f64 / 800.0);
+    let [growth, cached] =
+        [memory("VmHWM:").saturating_sub(resident), cached(&file)].map(|bytes| bytes as f64 / 1e6);
+    println!(
+        "{rate:.2} GB/s, {transfers:.2} transfers a MB, {growth:.1} MB of memory and {cached:.1} MB of page cache"
+    );
     assert!(growth < 64.0 && cached < 64.0 && transfers <= 12.5);
     Ok(())
 }
@@ -87,7 +95,10 @@ fn cached(file: &File) -> u64 {
     let mapping = memmap2::MmapOptions::new().map_raw_read_only(file).unwrap();
     let mut pages = vec![0u8; mapping.len().div_ceil(4096)];
     // SAFETY: the range is mapped, and there is a byte for each of its pages.
-    assert_eq!(unsafe { nix::libc::mincore(mapping.as_mut_ptr().cast(), mapping.len(), pages.as_mut_ptr()) }, 0);
+    assert_eq!(
+        unsafe { nix::libc::mincore(mapping.as_mut_ptr().cast(), mapping.len(), pages.as_mut_ptr()) },
+        0
+    );
     pages.iter().map(|page| u64::from(page & 1) * 4096).sum()
 }
 

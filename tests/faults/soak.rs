@@ -14,7 +14,9 @@ pub fn trials() -> Vec<Trial> {
 fn soak(name: &str) -> Outcome {
     let (device, frames) = (Device::open(name).unwrap(), if is_exhaustive() { 1_000_000 } else { 6000 });
     let mut marks = Vec::new();
-    let note = |frame| marks.extend([frames / 4, frames - 1].contains(&frame).then(|| (holdings(), memory("VmRSS:"))));
+    let note = |frame| {
+        marks.extend([frames / 4, frames - 1].contains(&frame).then(|| (holdings(), memory("VmRSS:"))))
+    };
     run_frames(&mut Replay::new(&device, &summing(device.target())).unwrap(), frames, note).unwrap();
     println!("{frames} frames: {marks:?}");
     assert!(marks[0].0 == marks[1].0 && marks[1].1 < marks[0].1 + (2 << 20), "{marks:?}");

@@ -60,7 +60,8 @@ impl Transport for Cable {
             return self.bridge.transfer(transfers, timeout);
         };
         // A lone read that times out has moved nothing.
-        let arrives = self.arrives && !matches!((&self.error, &transfers[..]), (TransportError::TimedOut, [Transfer::BulkIn(_)]));
+        let arrives = self.arrives
+            && !matches!((&self.error, &transfers[..]), (TransportError::TimedOut, [Transfer::BulkIn(_)]));
         if let done @ [_, ..] = &mut transfers[..failing + usize::from(arrives)] {
             self.bridge.transfer(done, timeout)?;
         }
@@ -77,7 +78,11 @@ impl Transport for Cable {
 }
 
 fn open(radeon: &Radeon, trigger: Trigger, error: TransportError, arrives: bool) -> hcq::Result<Device> {
-    Device::over_usb(Box::new(Cable { bridge: Box::new(radeon.connect()), trigger, error, arrives }), &radeon.firmware(), OPTIONS)
+    Device::over_usb(
+        Box::new(Cable { bridge: Box::new(radeon.connect()), trigger, error, arrives }),
+        &radeon.firmware(),
+        OPTIONS,
+    )
 }
 
 fn radeon() -> Radeon {
@@ -92,21 +97,40 @@ fn chosen(seed: u64) -> Vec<u64> {
     life(Ok(device.clone())).unwrap();
     let working = opened..=trigger.count.load(Relaxed);
     drop(device);
-    (1..=trigger.count.load(Relaxed)).filter(|at| is_exhaustive() || working.contains(at) || random.u64(..SAMPLE) == 0).collect()
+    (1..=trigger.count.load(Relaxed))
+        .filter(|at| is_exhaustive() || working.contains(at) || random.u64(..SAMPLE) == 0)
+        .collect()
 }
 
 fn assert_typed(outcome: hcq::Result<()>, context: &str) {
-    let is_typed = matches!(outcome, Ok(()) | Err(Error::Unavailable { .. } | Error::Fault { .. } | Error::Timeout { .. } | Error::OutOfMemory { .. }));
+    let is_typed = matches!(
+        outcome,
+        Ok(())
+            | Err(Error::Unavailable { .. }
+                | Error::Fault { .. }
+                | Error::Timeout { .. }
+                | Error::OutOfMemory { .. })
+    );
     assert!(is_typed, "{context}: {outcome:?}");
 }
 
 fn any_transfer_may_fail() -> Outcome {
     use TransportError::*;
-    let failures = [(TimedOut, false), (TimedOut, true), (Stalled, false), (Damaged, true), (Short { wanted: 2, moved: 1 }, false), (Unplugged, false)];
+    let failures = [
+        (TimedOut, false),
+        (TimedOut, true),
+        (Stalled, false),
+        (Damaged, true),
+        (Short { wanted: 2, moved: 1 }, false),
+        (Unplugged, false),
+    ];
     let (before, mut count) = (holdings(), 0);
     for (seed, (error, arrives)) in (0..).zip(failures) {
         for at in chosen(seed) {
-            let (trigger, context) = (Trigger { at, lasts: error == Unplugged, ..Trigger::default() }, format!("{error:?} at {at}"));
+            let (trigger, context) = (
+                Trigger { at, lasts: error == Unplugged, ..Trigger::default() },
+                format!("{error:?} at {at}"),
+            );
             assert_typed(life(open(&radeon(), trigger, error.clone(), arrives)), &context);
             assert_back_to(before, &context);
             count += 1;
@@ -121,8 +145,14 @@ fn the_process_may_die_at_any_transfer() -> Outcome {
     let points = chosen(9);
     for &at in &points {
         let radeon = radeon();
-        _ = life(open(&radeon, Trigger { at, lasts: true, ..Trigger::default() }, TransportError::Unplugged, false));
-        life(Device::over_usb(Box::new(radeon.connect()), &radeon.firmware(), OPTIONS)).unwrap_or_else(|error| panic!("after {at}: {error}"));
+        _ = life(open(
+            &radeon,
+            Trigger { at, lasts: true, ..Trigger::default() },
+            TransportError::Unplugged,
+            false,
+        ));
+        life(Device::over_usb(Box::new(radeon.connect()), &radeon.firmware(), OPTIONS))
+            .unwrap_or_else(|error| panic!("after {at}: {error}"));
     }
     println!("{} deaths", points.len());
     Ok(())
@@ -155,13 +185,26 @@ unsafe impl System for Kernel {
 fn any_ioctl_may_fail() -> Outcome {
     let run = |trigger: &Trigger, errno| {
         let adreno = Adreno::new("a630,late=1").unwrap();
-        (life(Device::over_kgsl(Kernel(adreno.clone(), trigger.clone(), errno), OPTIONS)), adreno.statistics().objects)
+        (
+            life(Device::over_kgsl(Kernel(adreno.clone(), trigger.clone(), errno), OPTIONS)),
+            adreno.statistics().objects,
+        )
     };
     let (before, counting) = (holdings(), Trigger::default());
     assert!(matches!(run(&counting, Errno::EIO), (Ok(()), 0)));
-    let errnos = [Errno::EINTR, Errno::EAGAIN, Errno::ETIMEDOUT, Errno::ENOMEM, Errno::EINVAL, Errno::EDEADLK, Errno::ENOENT, Errno::EIO];
+    let errnos = [
+        Errno::EINTR,
+        Errno::EAGAIN,
+        Errno::ETIMEDOUT,
+        Errno::ENOMEM,
+        Errno::EINVAL,
+        Errno::EDEADLK,
+        Errno::ENOENT,
+        Errno::EIO,
+    ];
     for (at, errno) in (1..=counting.count.load(Relaxed)).flat_map(|at| errnos.map(|errno| (at, errno))) {
-        let ((outcome, objects), context) = (run(&Trigger { at, ..Trigger::default() }, errno), format!("{errno} at {at}"));
+        let ((outcome, objects), context) =
+            (run(&Trigger { at, ..Trigger::default() }, errno), format!("{errno} at {at}"));
         assert_typed(outcome, &context);
         // A free that is refused leaves its object until the descriptor is closed.
         assert!(objects <= 1, "{context}: {objects} objects");

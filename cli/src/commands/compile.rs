@@ -50,7 +50,11 @@ pub fn run(args: Args) -> Result<()> {
     let device = args.tune.then(|| Device::open(&args.device)).transpose()?;
     let target = args.target.or(device.as_ref().map(Device::target)).context("there is no target")?;
     let tuning = device.map(|device| Tuning { device, budget: Duration::from_secs(args.budget.into()) });
-    let options = Options { tuning, examples: sample.first().map(Npz::examples).unwrap_or_default(), ..args.model.options()? };
+    let options = Options {
+        tuning,
+        examples: sample.first().map(Npz::examples).unwrap_or_default(),
+        ..args.model.options()?
+    };
     let mut recording = hcq_model::recording(&args.model.model, target, &options)?;
     if let [inputs, outputs] = &sample[..] {
         add_sample(&mut recording, inputs, outputs).context("the sample does not fit the model")?;

@@ -70,7 +70,11 @@ impl Dispatch<'_> {
             workgroup.run(id, &mut port).map_err(|stop| fault(stop.instruction, id, *stop.cause))?;
         }
         let (full, half) = (4 * self.full_registers, 2 * self.half_registers);
-        Ok(port.finish(workgroup.executed(), workgroup.barriers, if self.merged_registers { full.max(half) } else { full + half }))
+        Ok(port.finish(
+            workgroup.executed(),
+            workgroup.barriers,
+            if self.merged_registers { full.max(half) } else { full + half },
+        ))
     }
 
     pub(super) fn threads(&self) -> u64 {

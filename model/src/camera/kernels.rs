@@ -67,7 +67,8 @@ impl Task {
             Self::Pool(to) => [element(to), Element::F32, Element::I32],
         };
         let mut code = Builder::default();
-        let buffer = |(element, written)| Buffer { array: Array { element, len: 0 }, written, constant: false };
+        let buffer =
+            |(element, written)| Buffer { array: Array { element, len: 0 }, written, constant: false };
         code.buffers = elements.into_iter().zip([true, false, false]).map(buffer).collect();
         let [local, group, entry] =
             [Expr::LocalId, Expr::GroupId(0), Expr::GroupId(1)].map(|id| code.expression(Type::I32, id));

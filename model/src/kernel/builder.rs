@@ -132,7 +132,9 @@ impl Builder {
         let element = self.array(memory).element;
         let values = self.load_as(memory, index, lanes, element.widened());
         if element == Element::F16 {
-            self.halves.extend(values.iter().enumerate().map(|(lane, &value)| (value, (memory, index, lanes, lane))));
+            self.halves.extend(
+                values.iter().enumerate().map(|(lane, &value)| (value, (memory, index, lanes, lane))),
+            );
         }
         values
     }
@@ -150,7 +152,8 @@ impl Builder {
 
     /// Two floats as halves in one word. Neighbours in memory are never widened on the way.
     pub fn pair(&mut self, low: Value, high: Value) -> Value {
-        if let (Some(&(memory, index, lanes, lane)), Some(&next)) = (self.halves.get(&low), self.halves.get(&high))
+        if let (Some(&(memory, index, lanes, lane)), Some(&next)) =
+            (self.halves.get(&low), self.halves.get(&high))
             && lane.is_multiple_of(2)
             && next == (memory, index, lanes, lane + 1)
         {

@@ -25,13 +25,16 @@ pub fn hoist(mut kernel: Kernel) -> Kernel {
     for (place, statement) in kernel.body.iter().enumerate() {
         match statement {
             Statement::Let(_, Expr::Read(_) | Expr::Exchange(..)) => {}
-            Statement::Let(value, expression) if expression.operands().all(|operand| free.contains_key(&operand)) => {
+            Statement::Let(value, expression)
+                if expression.operands().all(|operand| free.contains_key(&operand)) =>
+            {
                 free.insert(*value, (place, *expression));
             }
             Statement::Load { values, memory: Memory::Buffer(buffer), index } if free.contains_key(index) => {
                 let buffer = kernel.buffers[*buffer];
                 let stage = if buffer.constant { Stage::BeforeWait } else { Stage::AfterWait };
-                words[stage as usize] += (values.len() * kernel.loaded(values[0], buffer.array).bytes()).div_ceil(4);
+                words[stage as usize] +=
+                    (values.len() * kernel.loaded(values[0], buffer.array).bytes()).div_ceil(4);
                 if words[stage as usize] <= MAX_WORDS {
                     stages[place] = stage;
                     needed.push(*index);

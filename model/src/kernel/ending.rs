@@ -31,7 +31,8 @@ impl Ending<'_> {
             for &id in self.fused.views.iter().rev().filter(|_| !self.fused.reductions.is_empty()) {
                 let (node, source) = (&nodes[id], &nodes[nodes[id].operands[0]]);
                 let Form::View(view) = &node.form else { unreachable!("only views are listed as such") };
-                let inverse = view.inverse(&source.shape, &node.shape).expect("the view shows each element once");
+                let inverse =
+                    view.inverse(&source.shape, &node.shape).expect("the view shows each element once");
                 at = e.through(&inverse, &at, &source.shape, &node.shape);
             }
             let (index, number) = e.result(&at);

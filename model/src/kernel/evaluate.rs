@@ -35,8 +35,15 @@ pub struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     pub fn new(graph: Stored<'a>, root: Id) -> Self {
         let (code, totals, known) = Default::default();
-        let mut evaluator =
-            Self { code, graph, arguments: Vec::new(), totals, vector: Index::default(), is_flat: false, known };
+        let mut evaluator = Self {
+            code,
+            graph,
+            arguments: Vec::new(),
+            totals,
+            vector: Index::default(),
+            is_flat: false,
+            known,
+        };
         evaluator.bind(root, Layout::of(&graph.nodes[root]));
         evaluator
     }
@@ -51,7 +58,8 @@ impl<'a> Evaluator<'a> {
 
     /// Adds a buffer. The first is the one that is written.
     pub fn bind_array(&mut self, id: Id, layout: Layout, array: Array) -> usize {
-        let (written, constant) = (self.arguments.is_empty(), matches!(self.graph.nodes[id].form, Form::Data(_)));
+        let (written, constant) =
+            (self.arguments.is_empty(), matches!(self.graph.nodes[id].form, Form::Data(_)));
         self.code.buffers.push(Buffer { array, written, constant });
         self.arguments.push((id, layout));
         self.arguments.len() - 1
@@ -60,15 +68,19 @@ impl<'a> Evaluator<'a> {
     /// The buffer that holds a node, and the index there of an element's first word.
     fn address(&mut self, id: Id, at: &[Index]) -> (Memory, Index) {
         let node = &self.graph.nodes[id];
-        let buffer = self.arguments.iter().position(|(own, layout)| *own == id && layout.packing.is_none()).unwrap_or_else(|| {
-            let layout = match node.form {
-                Form::Data(_) => {
-                    Layout::for_constant(node, at.iter().rposition(|at| at.overlaps(&self.vector)))
-                }
-                _ => Layout::of(node),
-            };
-            self.bind(id, layout)
-        });
+        let buffer = self
+            .arguments
+            .iter()
+            .position(|(own, layout)| *own == id && layout.packing.is_none())
+            .unwrap_or_else(|| {
+                let layout = match node.form {
+                    Form::Data(_) => {
+                        Layout::for_constant(node, at.iter().rposition(|at| at.overlaps(&self.vector)))
+                    }
+                    _ => Layout::of(node),
+                };
+                self.bind(id, layout)
+            });
         let index = Index::dot(at, &self.arguments[buffer].1.strides(&node.shape));
         (Memory::Buffer(buffer), index * self.storage(id).words() as i64)
     }
@@ -225,7 +237,13 @@ impl<'a> Evaluator<'a> {
     }
 
     /// Runs `body` for each of `count` items, of which this thread takes every `step`th from `first` on.
-    pub fn share(&mut self, count: usize, first: &Index, step: usize, mut body: impl FnMut(&mut Self, Index)) {
+    pub fn share(
+        &mut self,
+        count: usize,
+        first: &Index,
+        step: usize,
+        mut body: impl FnMut(&mut Self, Index),
+    ) {
         self.repeat(count.div_ceil(step), |this, round| {
             let item = round * step as i64 + first.clone();
             let Some(condition) = this.code.check(&item, count) else { return body(this, item) };

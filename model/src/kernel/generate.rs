@@ -1,5 +1,6 @@
 //! Chooses how a kernel divides its work, and writes it.
 
+use super::early;
 use super::ending::Ending;
 use super::evaluate::{Evaluator, Stored};
 use super::fuse::Fused;
@@ -9,7 +10,6 @@ use super::machine::Machine;
 use super::matrix::{self, Product};
 use super::thread::{Thread, reduction};
 use super::tile::{self, Space};
-use super::early;
 use crate::graph::{Form, Id, count};
 
 /// WebGPU promises this many workgroups along an axis.
@@ -39,14 +39,18 @@ impl Generator<'_> {
         let nodes = self.graph.nodes;
         let first = fused.reductions.first().map(|&id| (&nodes[id], reduction(&nodes[id])));
         let over = first.map_or(&nodes[root], |(node, _)| &nodes[node.operands[0]]);
-        let ending = Ending { fused, results: first.filter(|_| !fused.spread).map_or(&over.shape, |(node, _)| &node.shape) };
+        let ending = Ending {
+            fused,
+            results: first.filter(|_| !fused.spread).map_or(&over.shape, |(node, _)| &node.shape),
+        };
         let mut evaluator = Evaluator::new(self.graph, root);
         evaluator.code.half_lanes = self.machine.half_lanes;
 
         let product = fused.reductions.first().and_then(|&id| Product::of(self.graph, id, self.lowered));
         let (threads, groups, design) = if let (Some(product), Some(unit)) = (product, self.machine.matrix) {
             let plan = *matrix::Plan::all(product.sizes(), &self.machine, unit).get(rank)?;
-            let (groups, [local, group]) = launch_grid(&mut evaluator, plan.threads(), matrix::groups(&product, &plan));
+            let (groups, [local, group]) =
+                launch_grid(&mut evaluator, plan.threads(), matrix::groups(&product, &plan));
             matrix::Thread::new(&mut evaluator, &product, &plan, &local, &group).run(&mut evaluator, &ending);
             (plan.threads(), groups, format!("{:?} {plan}", product.sizes()))
         } else {
@@ -60,7 +64,8 @@ impl Generator<'_> {
             };
             let plan = tile::Plan::all(&space, &self.machine).into_iter().nth(rank)?;
             let threads = plan.tiles * plan.split;
-            let (groups, [local, group]) = launch_grid(&mut evaluator, threads, count(&plan.grid).div_ceil(plan.tiles));
+            let (groups, [local, group]) =
+                launch_grid(&mut evaluator, threads, count(&plan.grid).div_ceil(plan.tiles));
             Thread::new(&mut evaluator, &plan, &ending, &local, &group).run(&mut evaluator);
             (threads, groups, format!("{:?}/{:?} {plan}", space.shape, space.reduced))
         };
@@ -74,7 +79,9 @@ impl Generator<'_> {
         let node = &self.graph.nodes[id];
         let Form::Data(data) = &node.form else { return None };
         Some(match layout.packing {
-            Some(packing) => packing.arrange(&Product::of(self.graph, packing.reduction, self.lowered)?, self.graph.nodes),
+            Some(packing) => {
+                packing.arrange(&Product::of(self.graph, packing.reduction, self.lowered)?, self.graph.nodes)
+            }
             None => layout.arrange(data, &node.shape),
         })
     }
@@ -84,9 +91,10 @@ impl Generator<'_> {
 fn launch_grid(e: &mut Evaluator, threads: usize, groups: usize) -> ([u32; 3], [super::index::Index; 2]) {
     let layers = groups.div_ceil(MAX_GROUPS);
     let width = groups.div_ceil(layers);
-    let [local, x, y] = [(Expr::LocalId, threads), (Expr::GroupId(0), width), (Expr::GroupId(1), layers)].map(|(id, limit)| {
-        let value = e.code.expression(Type::I32, id);
-        e.code.bounded(value, limit)
-    });
+    let [local, x, y] = [(Expr::LocalId, threads), (Expr::GroupId(0), width), (Expr::GroupId(1), layers)]
+        .map(|(id, limit)| {
+            let value = e.code.expression(Type::I32, id);
+            e.code.bounded(value, limit)
+        });
     ([width as u32, layers as u32, 1], [local, y * width as i64 + x])
 }

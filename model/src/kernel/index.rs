@@ -217,7 +217,8 @@ impl Builder {
                     .is_some_and(|next| next.0 == start.clone() + lane as i64 && next.1 == *condition)
             };
             let fits = |&lanes: &usize| {
-                lanes <= self.most_lanes(memory) && len.is_multiple_of(lanes)
+                lanes <= self.most_lanes(memory)
+                    && len.is_multiple_of(lanes)
                     && matches!(start.lane(lanes), Some((_, 0)))
                     && (1..lanes).all(follows)
             };

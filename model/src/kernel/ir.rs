@@ -29,7 +29,11 @@ impl Kernel {
 
     /// What a value is in the array that it is loaded from.
     pub fn loaded(&self, value: Value, array: Array) -> Element {
-        if array.element == Element::F16 && self.type_of(value) == Type::I32 { Element::I32 } else { array.element }
+        if array.element == Element::F16 && self.type_of(value) == Type::I32 {
+            Element::I32
+        } else {
+            array.element
+        }
     }
 
     pub fn array(&self, memory: Memory) -> Array {

@@ -60,9 +60,18 @@ impl MatrixUnit {
 impl Machine {
     pub fn of(target: Target) -> Self {
         // WebGPU promises 16 KiB of workgroup memory.
-        let plain = Self { threads: 1 << 15, shared_words: 4096, half_lanes: 4, flat_loads: 0, exchanges: false, starts_early: false, matrix: None };
+        let plain = Self {
+            threads: 1 << 15,
+            shared_words: 4096,
+            half_lanes: 4,
+            flat_loads: 0,
+            exchanges: false,
+            starts_early: false,
+            matrix: None,
+        };
         let native = Self { shared_words: 12288, half_lanes: 8, exchanges: true, ..plain };
-        let wmma = MatrixUnit { lines: 16, parts_inside: false, rows: 1, depth: 8, repeats: false, processors: 32 };
+        let wmma =
+            MatrixUnit { lines: 16, parts_inside: false, rows: 1, depth: 8, repeats: false, processors: 32 };
         let radeon = |unit| Self { threads: 1 << 14, flat_loads: 32, matrix: Some(unit), ..native };
         match target {
             Target::A630 => Self { threads: 1 << 11, ..plain },

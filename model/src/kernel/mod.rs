@@ -18,8 +18,8 @@ mod thread;
 mod tile;
 
 pub use builder::Builder;
-pub use fuse::Schedule;
 pub use evaluate::Stored;
+pub use fuse::Schedule;
 pub use generate::{Generator, Launch};
-pub use machine::Machine;
 pub use layout::{Layout, Storage};
+pub use machine::Machine;

@@ -28,7 +28,9 @@ pub fn phases(tasks: impl IntoIterator<Item = Task>) -> Vec<usize> {
             false => widths.len().saturating_sub(if stays { 1 } else { REACH }),
         };
         let earliest = reads.iter().filter_map(|id| ready.get(id).copied()).fold(floor, usize::max);
-        let phase = (earliest..).find(|&phase| widths.get(phase).is_none_or(|&width| width < WIDTH)).expect("the end is free");
+        let phase = (earliest..)
+            .find(|&phase| widths.get(phase).is_none_or(|&width| width < WIDTH))
+            .expect("the end is free");
         widths.resize(widths.len().max(phase + 1), 0);
         widths[phase] += 1;
         ready.insert(writes, phase + 1);

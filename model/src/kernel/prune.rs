@@ -3,7 +3,8 @@
 use super::ir::{Binary, Expr, Kernel, Statement, Type, Value};
 
 pub fn prune(mut kernel: Kernel) -> Kernel {
-    let mut pruner = Pruner { used: vec![false; kernel.types.len()], types: &mut kernel.types, has_pairs: false };
+    let mut pruner =
+        Pruner { used: vec![false; kernel.types.len()], types: &mut kernel.types, has_pairs: false };
     kernel.body = pruner.block(kernel.body);
     kernel
 }
@@ -29,7 +30,9 @@ impl Pruner<'_> {
         for mut statement in block.into_iter().rev() {
             match &mut statement {
                 Statement::Let(value, _) if !self.is_used(*value) => continue,
-                Statement::Let(_, expression) => expression.operands().for_each(|operand| self.keep(&[operand])),
+                Statement::Let(_, expression) => {
+                    expression.operands().for_each(|operand| self.keep(&[operand]))
+                }
                 Statement::Variable(_, value) | Statement::Assign(_, value) => self.keep(&[*value]),
                 Statement::Load { values, memory, index } => {
                     let lanes: Vec<_> =
@@ -68,9 +71,9 @@ impl Pruner<'_> {
                     *body = self.block(std::mem::take(body));
                 }
                 Statement::MatrixStep { rows, column, .. } => {
- self.has_pairs = true;
- [rows, column].into_iter().for_each(|pairs| self.keep(pairs));
-}
+                    self.has_pairs = true;
+                    [rows, column].into_iter().for_each(|pairs| self.keep(pairs));
+                }
                 Statement::Barrier | Statement::AwaitInputs => {}
             }
             kept.push(statement);

@@ -78,7 +78,8 @@ impl<'a> Thread<'a> {
                 e.totals.insert(id, totals[0]);
             }
             self.sweep(e, |e, step| {
-                let start: Vec<_> = self.corner.iter().cloned().zip(step).map(|(at, step)| at + step).collect();
+                let start: Vec<_> =
+                    self.corner.iter().cloned().zip(step).map(|(at, step)| at + step).collect();
                 self.finish(e, (0..unrolled.length).map(|lane| moved(&start, unrolled, lane.into())));
             });
         } else if let [id] = fused.reductions[..] {
@@ -94,7 +95,10 @@ impl<'a> Thread<'a> {
                 Vec::from_iter(places.map(|(at, &total)| Place { at, total: Some((id, total)) }))
             };
             if split == 1 || exchanges {
-                let each = totals.chunks(self.lanes()).enumerate().flat_map(|(vector, totals)| places(e, &vector.into(), totals));
+                let each = totals
+                    .chunks(self.lanes())
+                    .enumerate()
+                    .flat_map(|(vector, totals)| places(e, &vector.into(), totals));
                 let all = each.collect();
                 return self.ending.store(e, active, all);
             }
@@ -105,7 +109,8 @@ impl<'a> Thread<'a> {
                 self.ending.store(e, active, places);
             });
         } else {
-            let places = Vec::from_iter((0..self.vectors()).flat_map(|vector| self.vector(e, &vector.into())));
+            let places =
+                Vec::from_iter((0..self.vectors()).flat_map(|vector| self.vector(e, &vector.into())));
             self.finish(e, places);
         }
     }
@@ -232,7 +237,8 @@ impl<'a> Thread<'a> {
     fn exchange(&self, e: &mut Evaluator, id: Id, part: Number) -> Number {
         let (op, dtype) = (reduction(&e.graph.nodes[id]).op, e.graph.nodes[id].dtype);
         (0..self.plan.split.ilog2()).fold(part, |total, bit| {
-            let other = total.map(|word| e.code.expression(e.code.type_of(word), Expr::Exchange(word, 1 << bit)));
+            let other =
+                total.map(|word| e.code.expression(e.code.type_of(word), Expr::Exchange(word, 1 << bit)));
             e.code.apply(op, dtype, dtype, &[total, other])
         })
     }

@@ -80,7 +80,15 @@ impl Plan {
         let loops: Vec<_> = order.into_iter().map(|axis| (axis, steps(axis))).collect();
         // Each guess at the threads that keep the GPU busy has its own order of the tiles.
         let ranked = [machine.threads, machine.threads * 4, machine.threads / 4, 1].map(|threads| {
-            let plan = |(rows, columns)| Self::with_tile(space, [rows, columns, unrolled], &loops, split_inside, &Machine { threads, ..*machine });
+            let plan = |(rows, columns)| {
+                Self::with_tile(
+                    space,
+                    [rows, columns, unrolled],
+                    &loops,
+                    split_inside,
+                    &Machine { threads, ..*machine },
+                )
+            };
             let mut plans = Vec::from_iter(tiles(space, split_inside).into_iter().map(plan));
             plans.sort_by_key(|plan| plan.cost(if threads == 1 { machine.threads } else { threads }));
             plans.into_iter().enumerate()
@@ -108,16 +116,31 @@ impl Plan {
         }
         let workgroup =
             WORKGROUP.min(1 << (machine.shared_words / (rows.length * columns.length * space.words)).ilog2());
-        let mut plan =
-            Self { rows, columns, unrolled, loops: loops.to_vec(), grid, split: 1, split_inside, tiles: 1, exchanges: false, is_flat: false };
+        let mut plan = Self {
+            rows,
+            columns,
+            unrolled,
+            loops: loops.to_vec(),
+            grid,
+            split: 1,
+            split_inside,
+            tiles: 1,
+            exchanges: false,
+            is_flat: false,
+        };
         // Neighbouring threads should read neighbouring memory, so a product keeps some columns side by side.
         let limit = MAX_SPLIT.min(if space.tiling.is_some() { workgroup / 4 } else { workgroup });
-        let wanted =
-            |plan: &Self| plan.threads() < machine.threads || (split_inside && plan.split < 8) || plan.turns() > 1024;
+        let wanted = |plan: &Self| {
+            plan.threads() < machine.threads || (split_inside && plan.split < 8) || plan.turns() > 1024
+        };
         while plan.split < limit && plan.turns() >= if split_inside { 2 } else { 4 } && wanted(&plan) {
             plan.split *= 2;
         }
-        if machine.exchanges && split_inside && plan.split > SUBGROUP && plan.turns() * plan.split <= 16 * SUBGROUP {
+        if machine.exchanges
+            && split_inside
+            && plan.split > SUBGROUP
+            && plan.turns() * plan.split <= 16 * SUBGROUP
+        {
             plan.split = SUBGROUP;
         }
         plan.exchanges = machine.exchanges && split_inside && (2..=SUBGROUP).contains(&plan.split);
@@ -152,8 +175,15 @@ impl Plan {
 
 impl fmt::Display for Plan {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (rows, columns, flat) = (self.rows.length, self.columns.length, if self.is_flat { ", flat" } else { "" });
-        write!(out, "tile {rows}x{columns}, split {}, {} threads, {} turns{flat}", self.split, self.threads(), self.turns())
+        let (rows, columns, flat) =
+            (self.rows.length, self.columns.length, if self.is_flat { ", flat" } else { "" });
+        write!(
+            out,
+            "tile {rows}x{columns}, split {}, {} threads, {} turns{flat}",
+            self.split,
+            self.threads(),
+            self.turns()
+        )
     }
 }
 

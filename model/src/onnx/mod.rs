@@ -54,8 +54,15 @@ impl Onnx {
             return Err(Error::NotOnnx("it is a Git LFS pointer; `git lfs pull` fetches the model".into()));
         }
         // openpilot puts a length before its pickle.
-        if [0, 8].iter().any(|&at| matches!(bytes.get(at..at + 3), Some([0x80, 2 | 3, _] | [0x80, 4 | 5, 0x95]))) && bytes[0] != 0x08 {
-            return Err(Error::NotOnnx("it is a Python pickle, which hcq never loads; docs/tinygrad.md says how to convert one".into()));
+        if [0, 8]
+            .iter()
+            .any(|&at| matches!(bytes.get(at..at + 3), Some([0x80, 2 | 3, _] | [0x80, 4 | 5, 0x95])))
+            && bytes[0] != 0x08
+        {
+            return Err(Error::NotOnnx(
+                "it is a Python pickle, which hcq never loads; docs/tinygrad.md says how to convert one"
+                    .into(),
+            ));
         }
         let model = proto::Model::decode(Bytes::from(bytes)).map_err(|error| {
             let deep = error.to_string().contains("recursion limit");

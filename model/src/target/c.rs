@@ -30,9 +30,12 @@ impl Dialect {
         }
         if self == Self::Cuda {
             if kernel.body.contains(&Statement::AwaitInputs) {
-                for (number, buffer) in kernel.buffers.iter().enumerate().filter(|(_, buffer)| buffer.constant) {
+                for (number, buffer) in
+                    kernel.buffers.iter().enumerate().filter(|(_, buffer)| buffer.constant)
+                {
                     let bytes = buffer.array.len as usize * buffer.array.element.bytes();
-                    text += &format!("prefetch({}, {bytes}u, {});\n", Memory::Buffer(number), kernel.workgroup);
+                    text +=
+                        &format!("prefetch({}, {bytes}u, {});\n", Memory::Buffer(number), kernel.workgroup);
                 }
                 text += "on_entry();\n";
             } else {

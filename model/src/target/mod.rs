@@ -108,8 +108,10 @@ impl Compiler {
             _ => (dialect.prelude(), &|entry, kernel| dialect.render(entry, kernel)),
         };
         let entries = || (0..).map(|number| format!("kernel{number}")).zip(kernels);
-        let source =
-            entries().fold(std::env::var("XDEF").unwrap_or_default().replace(";", "\n") + prelude, |source, (entry, kernel)| source + &render(&entry, kernel));
+        let source = entries().fold(
+            std::env::var("XDEF").unwrap_or_default().replace(";", "\n") + prelude,
+            |source, (entry, kernel)| source + &render(&entry, kernel),
+        );
         let compile = || match &self.tool {
             Tool::Driver => Ok(source.clone().into_bytes()),
             Tool::Clang(clang) => radeon::compile(clang, self.target, &source),

@@ -85,7 +85,9 @@ pub trait Language {
             Expr::Binary(op, a, b) => binary(op, self.kernel().type_of(a), a, b),
             Expr::MulAdd(a, b, c) => format!("fma({a}, {b}, {c})"),
             Expr::Pair(low, high) => format!("pair({low}, {high})"),
-            Expr::Exchange(a, bit) if self.kernel().type_of(a) == Type::F32 => format!("from_bits(exchange(to_bits({a}), {bit}))"),
+            Expr::Exchange(a, bit) if self.kernel().type_of(a) == Type::F32 => {
+                format!("from_bits(exchange(to_bits({a}), {bit}))")
+            }
             Expr::Exchange(a, bit) => format!("exchange({a}, {bit})"),
             Expr::Select(condition, then, otherwise) => self.select(condition, then, otherwise),
         }

@@ -52,11 +52,7 @@ impl Options {
     }
 
     /// `firmware` serves unless the options name a folder.
-    fn start(
-        &self,
-        transport: Box<dyn Transport>,
-        firmware: &dyn FirmwareSource,
-    ) -> Result<Amd> {
+    fn start(&self, transport: Box<dyn Transport>, firmware: &dyn FirmwareSource) -> Result<Amd> {
         let bridge = Bridge::open(transport, self.link).map_err(self.unavailable())?;
         let (traffic, speed) = (bridge.counters(), bridge.link_speed());
         let firmware = self.firmware.as_ref().map_or(firmware, |folder| folder);
@@ -88,8 +84,9 @@ impl Options {
             usb_megabits: speed,
             timeout: self.timeout,
             info,
-#[cfg(feature = "mock")]
-mock: None })
+            #[cfg(feature = "mock")]
+            mock: None,
+        })
     }
 }
 

@@ -86,7 +86,14 @@ pub(crate) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
     device.set_device_lost_callback(move |_, message| _ = on_loss.set(message));
     // wgpu would panic on an error outside any scope.
     device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(explain(&error))));
-    let gpu = Gpu { limits: device.limits(), info: adapter.get_info(), device, queue, counters: Default::default(), lost };
+    let gpu = Gpu {
+        limits: device.limits(),
+        info: adapter.get_info(),
+        device,
+        queue,
+        counters: Default::default(),
+        lost,
+    };
     Ok(Box::new(WebGpu { gpu, copier: Copier::default(), timeline: Timeline::default() }))
 }
 

@@ -44,7 +44,11 @@ pub fn run(trials: impl IntoIterator<Item = Trial>) -> ExitCode {
 
 /// As [`run`], on this thread alone.
 pub fn run_in_turn(trials: impl IntoIterator<Item = Trial>) -> ExitCode {
-    libtest_mimic::run(&Arguments { test_threads: Some(1), ..Arguments::from_args() }, trials.into_iter().collect()).exit_code()
+    libtest_mimic::run(
+        &Arguments { test_threads: Some(1), ..Arguments::from_args() },
+        trials.into_iter().collect(),
+    )
+    .exit_code()
 }
 
 /// A file of the outside test data, whose folder `HCQ_TEST_DATA` names.

@@ -6,8 +6,8 @@
 
 mod plan;
 
-pub use plan::{Plan, Product};
 use plan::VECTOR;
+pub use plan::{Plan, Product};
 
 use super::ending::{Ending, Place};
 use super::evaluate::Evaluator;
@@ -28,28 +28,51 @@ impl Packing {
     fn shape(&self, columns: usize) -> [usize; 5] {
         let Plan { unit, .. } = self.plan;
         let tiles = columns.div_ceil(self.plan.width()) * self.plan.across;
-        [tiles, self.plan.split * self.plan.steps(), self.plan.columns, unit.lines * unit.givers(), unit.depth]
+        [
+            tiles,
+            self.plan.split * self.plan.steps(),
+            self.plan.columns,
+            unit.lines * unit.givers(),
+            unit.depth,
+        ]
     }
 
     pub fn arrange(&self, product: &Product, nodes: &[Node]) -> Vec<u8> {
-        let Form::Data(data) = &nodes[product.weights.data].form else { unreachable!("weights are constant") };
+        let Form::Data(data) = &nodes[product.weights.data].form else {
+            unreachable!("weights are constant")
+        };
         let (halves, steps, unit) = (data.bytes.as_chunks::<2>().0, &product.weights.steps, self.plan.unit);
         let along = |places: Vec<i64>, &axis: &usize| {
-            places.into_iter().flat_map(|place| (0..product.shape[axis] as i64).map(move |at| place + at * steps[axis])).collect()
+            places
+                .into_iter()
+                .flat_map(|place| (0..product.shape[axis] as i64).map(move |at| place + at * steps[axis]))
+                .collect()
         };
-        let (places, [_, columns, _]) = (product.depth_axes.iter().fold(vec![product.weights.offset], along), product.sizes());
+        let (places, [_, columns, _]) =
+            (product.depth_axes.iter().fold(vec![product.weights.offset], along), product.sizes());
         let (shape, results) = (self.shape(columns), unit.results());
         let mut packed = vec![[0; 2]; count(&shape)];
         for (number, run) in packed.chunks_exact_mut(unit.depth).enumerate() {
             let (slot, number) = (number % shape[3], number / shape[3]);
-            let (block, step, tile) = (number % shape[2], number / shape[2] % shape[1], number / shape[2] / shape[1]);
-            let (line, giver) = if unit.parts_inside { (slot / unit.givers(), slot % unit.givers()) } else { (slot % unit.lines, slot / unit.lines) };
-            let (part, result) = if unit.repeats { (line % unit.parts(), line / unit.parts()) } else { (line / results, line % results) };
+            let (block, step, tile) =
+                (number % shape[2], number / shape[2] % shape[1], number / shape[2] / shape[1]);
+            let (line, giver) = if unit.parts_inside {
+                (slot / unit.givers(), slot % unit.givers())
+            } else {
+                (slot % unit.lines, slot / unit.lines)
+            };
+            let (part, result) = if unit.repeats {
+                (line % unit.parts(), line / unit.parts())
+            } else {
+                (line / results, line % results)
+            };
             let column = ((tile * unit.parts() + part) * shape[2] + block) * results + result;
             let start = (step * unit.givers() + giver) * unit.depth;
             if let Some(places) = places.get(start..).filter(|_| column < columns) {
                 let offset = column as i64 * steps[product.column_axis];
-                run.iter_mut().zip(places).for_each(|(half, place)| *half = halves[(place + offset) as usize]);
+                run.iter_mut()
+                    .zip(places)
+                    .for_each(|(half, place)| *half = halves[(place + offset) as usize]);
             }
         }
         packed.into_flattened()
@@ -76,7 +99,13 @@ pub struct Thread<'a> {
 }
 
 impl<'a> Thread<'a> {
-    pub fn new(e: &mut Evaluator, product: &'a Product, plan: &'a Plan, local: &Index, group: &Index) -> Self {
+    pub fn new(
+        e: &mut Evaluator,
+        product: &'a Product,
+        plan: &'a Plan,
+        local: &Index,
+        group: &Index,
+    ) -> Self {
         let (unit, (subgroup, lane)) = (plan.unit, e.code.divide(local, SUBGROUP));
         let (outer, inner) = e.code.divide(&lane, if unit.parts_inside { unit.parts() } else { unit.lines });
         let (line, part) = if unit.parts_inside { (outer, inner) } else { (inner, outer) };
@@ -86,31 +115,53 @@ impl<'a> Thread<'a> {
         let group = e.code.confine(group, groups(product, plan));
         let (group_column, group_row) = e.code.divide(&group, product.sizes()[0].div_ceil(plan.height()));
         let first_row = group_row * plan.height() as i64 + down * (plan.rows * unit.lines) as i64 + line;
-        Self { product, plan, lane, part, tile, turn, first_row, column_tile: group_column * plan.across as i64 + across }
+        Self {
+            product,
+            plan,
+            lane,
+            part,
+            tile,
+            turn,
+            first_row,
+            column_tile: group_column * plan.across as i64 + across,
+        }
     }
 
     pub fn run(&self, e: &mut Evaluator, ending: &Ending) {
         let (Plan { split, rows, .. }, totals) = (*self.plan, self.accumulate(e));
         let width = self.plan.totals() / rows;
         if split == 1 {
-            return totals.chunks(width).enumerate().for_each(|(row, totals)| self.finish(e, ending, row.into(), 0.into(), totals, None));
+            return totals
+                .chunks(width)
+                .enumerate()
+                .for_each(|(row, totals)| self.finish(e, ending, row.into(), 0.into(), totals, None));
         }
         let (lanes, tiles) = (width.min(MAX_LANES), self.plan.down * self.plan.across);
         let vectors = totals.len() / lanes;
         e.code.shared.push(Array { element: Element::F32, len: (totals.len() * self.plan.threads()) as u32 });
         let shared = Memory::Shared(e.code.shared.len() - 1);
         let slot = |turn: Index, vector: Index| {
-            (((turn * tiles as i64 + self.tile.clone()) * vectors as i64 + vector) * SUBGROUP as i64 + self.lane.clone()) * lanes as i64
+            (((turn * tiles as i64 + self.tile.clone()) * vectors as i64 + vector) * SUBGROUP as i64
+                + self.lane.clone())
+                * lanes as i64
         };
-        let own = |(at, &total): (usize, _)| (slot(self.turn.clone(), (at / lanes).into()) + (at % lanes) as i64, None, total);
+        let own = |(at, &total): (usize, _)| {
+            (slot(self.turn.clone(), (at / lanes).into()) + (at % lanes) as i64, None, total)
+        };
         e.code.store(shared, &Vec::from_iter(totals.iter().enumerate().map(own)));
         e.code.push(Statement::Barrier);
         for round in 0..vectors.div_ceil(split) {
             let vector = self.turn.clone() + (round * split) as i64;
             let (exists, vector) = (e.code.check(&vector, vectors), e.code.confine(&vector, vectors));
             let sum = |lane: usize| {
-                let partials = Vec::from_iter((0..split).map(|turn| e.code.load(shared, &(slot(turn.into(), vector.clone()) + lane as i64))));
-                partials.into_iter().reduce(|sum, partial| e.code.binary(Binary::Add, sum, partial)).expect("there is a turn")
+                let partials = Vec::from_iter(
+                    (0..split)
+                        .map(|turn| e.code.load(shared, &(slot(turn.into(), vector.clone()) + lane as i64))),
+                );
+                partials
+                    .into_iter()
+                    .reduce(|sum, partial| e.code.binary(Binary::Add, sum, partial))
+                    .expect("there is a turn")
             };
             let sums = Vec::from_iter((0..lanes).map(sum));
             let (row, run) = e.code.divide(&vector, width / lanes);
@@ -123,7 +174,9 @@ impl<'a> Thread<'a> {
         let (product, number) = (self.product, self.first_row.clone() + row * self.plan.unit.lines as i64);
         let (rows, mut at) = (product.sizes()[0], vec![Index::default(); product.shape.len()]);
         let (exists, number) = (e.code.check(&number, rows), e.code.confine(&number, rows));
-        for (&axis, coordinate) in product.row_axes.iter().zip(e.code.unravel(number, &product.lengths(&product.row_axes))) {
+        for (&axis, coordinate) in
+            product.row_axes.iter().zip(e.code.unravel(number, &product.lengths(&product.row_axes)))
+        {
             at[axis] = coordinate;
         }
         (at, exists)
@@ -134,26 +187,46 @@ impl<'a> Thread<'a> {
         let (&Plan { unit, rows, columns, turns, unrolled, .. }, product) = (self.plan, self.product);
         let packing = Packing { reduction: product.reduction, plan: *self.plan };
         let shape = packing.shape(product.sizes()[1]);
-        let weights = Memory::Buffer(e.bind_array(product.weights.data, Layout::packed(packing), Array { element: Element::F16, len: count(&shape) as u32 }));
+        let weights = Memory::Buffer(e.bind_array(
+            product.weights.data,
+            Layout::packed(packing),
+            Array { element: Element::F16, len: count(&shape) as u32 },
+        ));
         let places = Vec::from_iter((0..rows).map(|row| self.row(e, row.into()).0));
         let (zero, slot) = (e.code.float(0.0), e.code.divide(&self.lane, shape[3]).1);
         let totals = Vec::from_iter((0..self.plan.totals()).map(|_| e.code.variable(zero)));
         e.repeat(turns, |e, turn| {
             let load = |step: usize| {
-                let step = self.turn.clone() * (turns * unrolled) as i64 + turn.clone() * unrolled as i64 + step as i64;
+                let step = self.turn.clone() * (turns * unrolled) as i64
+                    + turn.clone() * unrolled as i64
+                    + step as i64;
                 let column = |column: usize| {
                     let at = [self.column_tile.clone(), step.clone(), column.into(), slot.clone()];
                     let start = Index::dot(&at, &crate::graph::strides(&shape));
-                    let halves = Vec::from_iter((0..unit.depth).map(|lane| e.code.load(weights, &(start.clone() + lane as i64))));
+                    let halves = Vec::from_iter(
+                        (0..unit.depth).map(|lane| e.code.load(weights, &(start.clone() + lane as i64))),
+                    );
                     Vec::from_iter(halves.chunks(2).map(|pair| e.code.pair(pair[0], pair[1])))
                 };
                 (Vec::from_iter((0..columns).map(column)), self.activations(e, &places, step))
             };
             for (weights, activations) in Vec::from_iter((0..unrolled).map(load)) {
-                for (activations, totals) in activations.chunks(unit.rows).zip(totals.chunks(unit.rows * columns * unit.results())) {
+                for (activations, totals) in
+                    activations.chunks(unit.rows).zip(totals.chunks(unit.rows * columns * unit.results()))
+                {
                     for (column, weights) in weights.iter().enumerate() {
-                        let totals = totals.chunks(unit.results()).skip(column).step_by(columns).flatten().copied().collect();
-                        e.code.push(Statement::MatrixStep { totals, rows: activations.concat(), column: weights.clone() });
+                        let totals = totals
+                            .chunks(unit.results())
+                            .skip(column)
+                            .step_by(columns)
+                            .flatten()
+                            .copied()
+                            .collect();
+                        e.code.push(Statement::MatrixStep {
+                            totals,
+                            rows: activations.concat(),
+                            column: weights.clone(),
+                        });
                     }
                 }
             }
@@ -166,15 +239,22 @@ impl<'a> Thread<'a> {
         let (product, unit) = (self.product, self.plan.unit);
         let mut lengths = product.lengths(product.depth_axes);
         *lengths.last_mut().expect("a sum has an axis") /= VECTOR;
-        let (giver, zero) = (if unit.repeats { Index::default() } else { self.part.clone() }, e.code.float(0.0));
+        let (giver, zero) =
+            (if unit.repeats { Index::default() } else { self.part.clone() }, e.code.float(0.0));
         let mut pairs = vec![Vec::new(); rows.len()];
         for own in 0..unit.depth / VECTOR {
-            let vector = (step.clone() * unit.givers() as i64 + giver.clone()) * (unit.depth / VECTOR) as i64 + own as i64;
-            let (exists, vector) = (e.code.check(&vector, count(&lengths)), e.code.confine(&vector, count(&lengths)));
+            let vector = (step.clone() * unit.givers() as i64 + giver.clone()) * (unit.depth / VECTOR) as i64
+                + own as i64;
+            let (exists, vector) =
+                (e.code.check(&vector, count(&lengths)), e.code.confine(&vector, count(&lengths)));
             let (along, last) = (e.code.unravel(vector, &lengths), product.depth_axes[lengths.len() - 1]);
             for (row, pairs) in rows.iter().zip(&mut pairs) {
                 let mut at = row.clone();
-                product.depth_axes.iter().zip(&along).for_each(|(&axis, coordinate)| at[axis] = coordinate.clone());
+                product
+                    .depth_axes
+                    .iter()
+                    .zip(&along)
+                    .for_each(|(&axis, coordinate)| at[axis] = coordinate.clone());
                 let element = |lane: usize| {
                     at[last] = along[lengths.len() - 1].clone() * VECTOR as i64 + lane as i64;
                     let element = e.element(product.activations, &at).low;
@@ -189,7 +269,15 @@ impl<'a> Thread<'a> {
     }
 
     /// Finishes a run of its columns in one of its rows.
-    fn finish(&self, e: &mut Evaluator, ending: &Ending, row: Index, offset: Index, totals: &[Value], exists: Option<Value>) {
+    fn finish(
+        &self,
+        e: &mut Evaluator,
+        ending: &Ending,
+        row: Index,
+        offset: Index,
+        totals: &[Value],
+        exists: Option<Value>,
+    ) {
         let (at, has_row) = self.row(e, row);
         let width = (self.plan.totals() / self.plan.rows) as i64;
         e.vector = self.column_tile.clone() * self.plan.unit.parts() as i64 + self.part.clone();

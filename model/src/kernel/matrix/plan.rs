@@ -40,17 +40,28 @@ impl<'a> Product<'a> {
         let (nodes, node) = (graph.nodes, &graph.nodes[reduction]);
         let (Form::Reduce(sum), terms) = (&node.form, &nodes[node.operands[0]]) else { return None };
         let (column_axis, shape) = (sum.tiling?.columns, &terms.shape[..]);
-        let is_product = matches!(terms.form, Form::Map(Op::Mul)) && graph.storage[node.operands[0]].is_none();
-        let &[activations, weights] = terms.operands.first_chunk().filter(|_| is_product && is_float(node.dtype))?;
+        let is_product =
+            matches!(terms.form, Form::Map(Op::Mul)) && graph.storage[node.operands[0]].is_none();
+        let &[activations, weights] =
+            terms.operands.first_chunk().filter(|_| is_product && is_float(node.dtype))?;
         let (weights, factor) = (Weights::of(nodes, weights)?, &nodes[activations]);
-        let row_axes = Vec::from_iter((0..shape.len()).filter(|axis| *axis != column_axis && !sum.axes.contains(axis)));
+        let row_axes =
+            Vec::from_iter((0..shape.len()).filter(|axis| *axis != column_axis && !sum.axes.contains(axis)));
         let fits = (factor.dtype == DType::F16 || (lowered && factor.after_product))
             && shape[column_axis] >= VECTOR
             && shape[*sum.axes.last()?].is_multiple_of(VECTOR)
             && !row_axes.is_empty()
             && row_axes.iter().all(|&axis| shape[axis] == 1 || weights.steps[axis] == 0)
             && !varies(nodes, activations, column_axis);
-        fits.then_some(Self { reduction, activations, weights, shape, column_axis, row_axes, depth_axes: &sum.axes })
+        fits.then_some(Self {
+            reduction,
+            activations,
+            weights,
+            shape,
+            column_axis,
+            row_axes,
+            depth_axes: &sum.axes,
+        })
     }
 
     pub fn lengths(&self, axes: &[usize]) -> Vec<usize> {
@@ -59,7 +70,11 @@ impl<'a> Product<'a> {
 
     /// Its rows, its columns and the length of its sum.
     pub fn sizes(&self) -> [usize; 3] {
-        [count(&self.lengths(&self.row_axes)), self.shape[self.column_axis], count(&self.lengths(self.depth_axes))]
+        [
+            count(&self.lengths(&self.row_axes)),
+            self.shape[self.column_axis],
+            count(&self.lengths(self.depth_axes)),
+        ]
     }
 }
 
@@ -69,11 +84,16 @@ impl Weights {
         let weights = match &node.form {
             Form::View(View::Affine(view)) if view.fill.is_none() => {
                 let pairs = || view.axes.iter().zip(strides(&nodes[node.operands[0]].shape));
-                let step = |axis| pairs().map(|(coordinate, stride)| coordinate.step(axis) * stride as i64).sum();
+                let step =
+                    |axis| pairs().map(|(coordinate, stride)| coordinate.step(axis) * stride as i64).sum();
                 let offset = pairs().map(|(coordinate, stride)| coordinate.offset * stride as i64).sum();
                 Self { data: node.operands[0], offset, steps: (0..node.shape.len()).map(step).collect() }
             }
-            _ => Self { data: id, offset: 0, steps: strides(&node.shape).into_iter().map(|stride| stride as i64).collect() },
+            _ => Self {
+                data: id,
+                offset: 0,
+                steps: strides(&node.shape).into_iter().map(|stride| stride as i64).collect(),
+            },
         };
         matches!(&nodes[weights.data].form, Form::Data(data) if data.dtype == DType::F16).then_some(weights)
     }
@@ -119,11 +139,27 @@ impl Plan {
                     for split in [1, 2, 3, 4, 6, 8, 12, 16] {
                         let own = steps.div_ceil(split);
                         let turns = own.div_ceil((FACTOR_WORDS * 2 / ((rows + columns) * unit.depth)).max(1));
-                        let plan = Self { unit, rows, columns, down, across, split, turns, unrolled: own.div_ceil(turns) };
+                        let plan = Self {
+                            unit,
+                            rows,
+                            columns,
+                            down,
+                            across,
+                            split,
+                            turns,
+                            unrolled: own.div_ceil(turns),
+                        };
                         let shared_words = if split > 1 { plan.threads() * plan.totals() } else { 0 };
-                        let has_idle = [plan.height(), plan.width()].into_iter().zip([unit.rows, 1]).zip(sizes).any(|((tile, least), size)| tile > least * unit.lines && tile >= 2 * size);
-                        let fits = plan.threads() <= MAX_SUBGROUPS * SUBGROUP && shared_words <= machine.shared_words;
-                        plans.extend((fits && !has_idle && (split - 1) * plan.steps() < steps).then_some(plan));
+                        let has_idle = [plan.height(), plan.width()]
+                            .into_iter()
+                            .zip([unit.rows, 1])
+                            .zip(sizes)
+                            .any(|((tile, least), size)| tile > least * unit.lines && tile >= 2 * size);
+                        let fits = plan.threads() <= MAX_SUBGROUPS * SUBGROUP
+                            && shared_words <= machine.shared_words;
+                        plans.extend(
+                            (fits && !has_idle && (split - 1) * plan.steps() < steps).then_some(plan),
+                        );
                     }
                 }
             }
@@ -158,14 +194,16 @@ impl Plan {
     /// Rough cycles on the busiest multiprocessor.
     fn cost(&self, [rows, columns, _]: [usize; 3]) -> usize {
         let (unit, subgroups) = (self.unit, self.threads() / SUBGROUP);
-        let groups = (rows.div_ceil(self.height()) * columns.div_ceil(self.width())).div_ceil(unit.processors);
+        let groups =
+            (rows.div_ceil(self.height()) * columns.div_ceil(self.width())).div_ceil(unit.processors);
         let depth = self.split * self.steps() * unit.givers() * unit.depth;
         // The weights of a kernel with no loop arrive before it starts.
         let fetched = self.height().min(rows) + if self.turns > 1 { self.width() } else { self.width() / 2 };
         let second_level = groups * fetched * depth * 2 / 40;
         let first_level = groups * subgroups * self.steps() * (8 * self.rows + 4 * self.columns);
         let step = self.rows * self.columns * 4 + self.rows * 8 + self.columns + 8;
-        let ending = self.totals().div_ceil(self.split).max(2) * 20 + if self.split > 1 { self.totals() * 2 + 40 } else { 0 };
+        let ending = self.totals().div_ceil(self.split).max(2) * 20
+            + if self.split > 1 { self.totals() * 2 + 40 } else { 0 };
         let issue = (self.steps() * step + ending) * (groups * subgroups).max(10) / 4;
         let waves = groups.div_ceil((MAX_SUBGROUPS / subgroups).max(1));
         second_level.max(first_level) + issue + waves * self.turns * 500
