@@ -71,6 +71,19 @@ impl fmt::Display for FaultKind {
 }
 
 impl Error {
+    /// The [`Error::Invalid`] for a name that is none of `known`. It lists those, and suggests the nearest.
+    pub fn unknown<S: AsRef<str>>(what: &str, name: &str, known: impl IntoIterator<Item = S>) -> Self {
+        let known = Vec::from_iter(known);
+        let known = Vec::from_iter(known.iter().map(AsRef::as_ref));
+        let likeness = |other: &str| strsim::jaro(&name.to_lowercase(), &other.to_lowercase());
+        let nearest = known
+            .iter()
+            .filter(|other| likeness(other) > 0.75)
+            .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+        let hint = nearest.map_or(String::new(), |nearest| format!(" (did you mean {nearest:?}?)"));
+        Self::Invalid(format!("there is no {what} {name:?}{hint}; the {what}s are {known:?}"))
+    }
+
     pub(crate) fn file(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Self {
         |cause| Self::File { path: path.into(), cause: cause.into() }
     }

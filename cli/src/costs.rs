@@ -15,6 +15,7 @@ pub struct Report {
     /// Between kernels.
     queue_barriers: usize,
     scratch_bytes: u64,
+    live_bytes: u64,
     stream_bytes_up_and_down: [u64; 2],
     dma_bytes_up_and_down: [u64; 2],
 }
@@ -62,6 +63,7 @@ impl Report {
                 .collect(),
             queue_barriers: replay.barriers(),
             scratch_bytes: replay.scratch_size(),
+            live_bytes: replay.live_size(),
             stream_bytes_up_and_down: costs.stream_bytes,
             dma_bytes_up_and_down: costs.dma_bytes,
         }

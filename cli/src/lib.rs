@@ -5,6 +5,7 @@ mod commands;
 mod costs;
 mod interrupt;
 mod loading;
+mod logging;
 mod npz;
 mod report;
 
@@ -13,6 +14,7 @@ use std::io;
 use std::sync::OnceLock;
 
 use clap::Parser;
+pub use logging::start_log;
 
 /// `hcq bench` reports the allocations of a frame.
 #[global_allocator]
@@ -54,9 +56,4 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>, itself: Option<Vec<Os
         }
         1
     })
-}
-
-/// Sends warnings to standard error, or what `RUST_LOG` asks for, unless there is a log already.
-pub fn start_log() {
-    _ = env_logger::try_init_from_env(env_logger::Env::new().default_filter_or("error,hcq=warn"));
 }

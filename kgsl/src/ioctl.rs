@@ -196,6 +196,7 @@ impl Kgsl {
         self.calls.fetch_add(1, Ordering::Relaxed);
         // SAFETY: `Ioctl<T>` ties the request to its structure, and the caller vouches for the pointers.
         let result = unsafe { self.system.ioctl(ioctl.request, argument.as_mut_bytes()) };
+        log::trace!("{} {result:?} {:02x?}", ioctl.name, argument.as_mut_bytes());
         result.map(|()| argument).map_err(|errno| Error::System { call: ioctl.name, errno })
     }
 }

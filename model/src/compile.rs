@@ -35,6 +35,11 @@ pub fn compile_bytes(onnx: impl Into<Vec<u8>>, target: Target, options: &Options
     translate(&Onnx::parse(onnx.into(), Vec::new())?, target, options)
 }
 
+/// Fails, with the way to install it, if the kernel compiler for a target is missing.
+pub fn find_compiler(target: Target, options: &Options) -> Result<()> {
+    Compiler::find(target, options).map(drop)
+}
+
 /// The kinds of model file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {

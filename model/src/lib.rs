@@ -14,6 +14,13 @@
 //! A model passes through `onnx` (the file), `lower` (its operators), `graph` (a few forms of tensor), `kernel`
 //! (fused and tiled kernels in one IR) and `target` (WGSL or machine code).
 
+/// Compiles the manual's examples as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/models.md")]
+#[doc = include_str!("../../docs/openpilot.md")]
+#[doc = include_str!("../../README.md")]
+struct Manual;
+
 mod array;
 pub mod camera;
 mod compile;
@@ -32,7 +39,7 @@ mod thneed;
 mod tune;
 
 pub use array::{Array, Element};
-pub use compile::{FileKind, HALF_PRECISION, compile, compile_bytes, recording};
+pub use compile::{FileKind, HALF_PRECISION, compile, compile_bytes, find_compiler, recording};
 pub use error::{Error, Result};
 pub use half::f16;
 pub use lower::{NEXT, operators};
@@ -42,5 +49,6 @@ pub use options::{Options, Progress};
 pub use slices::output_slices;
 pub use summary::{Declared, Dimension, Summary, inspect};
 pub use target::adreno::{MESA_SUBCOMMAND, Mesa, serve_mesa};
+pub use target::python_package;
 pub use thneed::{ThneedSummary, inspect_thneed};
 pub use tune::Tuning;

@@ -176,10 +176,7 @@ impl Model {
     pub fn slice(&self, name: &str) -> Result<Vec<f32>> {
         let slices = self.slices()?;
         let (Some(range), Some(output)) = (slices.get(name), self.outputs().first()) else {
-            return Err(Error::Invalid(format!(
-                "there is no output slice {name:?}; the slices are {:?}",
-                slices.keys()
-            )));
+            return Err(hcq::Error::unknown("output slice", name, slices.keys()).into());
         };
         Ok(self.array(&output.name)?.to_f32()[range.clone()].to_vec())
     }
@@ -204,8 +201,8 @@ impl Model {
         let port = ports.iter().find(|port| port.name == name).map(Place::Port);
         port.or_else(|| self.states().iter().find(|port| port.name == state).map(Place::State)).ok_or_else(
             || {
-                let names: Vec<_> = ports.iter().chain(self.states()).map(|port| &port.name).collect();
-                Error::Invalid(format!("there is no {role} {name:?}; the {role}s are {names:?}"))
+                hcq::Error::unknown(role, name, ports.iter().chain(self.states()).map(|port| &port.name))
+                    .into()
             },
         )
     }

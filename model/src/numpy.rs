@@ -62,10 +62,10 @@ pub fn find_port<'p>(
     ports: impl Iterator<Item = &'p Port> + Clone,
     name: &str,
 ) -> Result<&'p Port> {
-    ports.clone().find(|port| port.name == name).ok_or_else(|| {
-        let names: Vec<_> = ports.map(|port| &port.name).collect();
-        Error::Invalid(format!("there is no {role} {name:?}; the {role}s are {names:?}"))
-    })
+    ports
+        .clone()
+        .find(|port| port.name == name)
+        .ok_or_else(|| hcq::Error::unknown(role, name, ports.map(|port| &port.name)).into())
 }
 
 /// The bits of `value` in another type, if it fits. Only a float may be rounded, and only to a float.

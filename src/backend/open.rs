@@ -1,7 +1,6 @@
 //! Finds the backend for a device's name.
 
 use super::{Backend, Spec};
-use crate::error::invalid;
 use crate::{Error, Result};
 
 /// The real kinds of device, best first, each with the feature that builds it.
@@ -65,8 +64,12 @@ pub(crate) fn open(spec: Spec<'_>) -> Result<(String, Box<dyn Backend>)> {
             return Err(Error::Unavailable { device: name, reason: not_built(kind) });
         }
         _ => {
-            let (kinds, mocks) = (KINDS.join(", "), MOCKS.join(", mock:"));
-            return Err(invalid!("there is no device {name:?}; the devices are auto, {kinds}, mock:{mocks}"));
+            let kinds = ["auto"].into_iter().chain(KINDS).map(String::from);
+            return Err(Error::unknown(
+                "device",
+                &name,
+                kinds.chain(MOCKS.map(|model| format!("mock:{model}"))),
+            ));
         }
     };
     Ok((name, backend))

@@ -56,12 +56,12 @@ impl Case {
     }
 }
 
-/// Every test.
+/// Every test, from the most harmless to the least: no kernel runs before signals and copies have worked.
 pub fn cases() -> impl Iterator<Item = Case> {
     [
         signals::CASES,
-        launches::CASES,
         copies::CASES,
+        launches::CASES,
         limits::CASES,
         peers::CASES,
         recordings::CASES,

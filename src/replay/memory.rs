@@ -17,6 +17,7 @@ pub(super) struct Memory {
     /// The allocations that hold the outputs.
     pub(super) outputs: Vec<Buffer>,
     pub(super) scratch_size: u64,
+    pub(super) live_size: u64,
 }
 
 impl Memory {
@@ -26,10 +27,23 @@ impl Memory {
         watch: &Watch,
         given: Vec<(usize, Buffer)>,
     ) -> Result<Self> {
-        let mut memory =
-            Self { buffers: vec![None; recording.buffers.len()], outputs: Vec::new(), scratch_size: 0 };
+        let mut memory = Self {
+            buffers: vec![None; recording.buffers.len()],
+            outputs: Vec::new(),
+            scratch_size: 0,
+            live_size: 0,
+        };
         given.into_iter().for_each(|(index, buffer)| memory.buffers[index] = Some(buffer));
         let lives = lives(recording);
+        let mut changes = vec![0; recording.commands.len() + 2];
+        for (index, storage) in recording.with_role(Role::Scratch) {
+            changes[lives[index].start] += storage.size as i64;
+            changes[lives[index].end] -= storage.size as i64;
+        }
+        changes.into_iter().fold(0, |live, change| {
+            memory.live_size = memory.live_size.max((live + change) as u64);
+            live + change
+        });
         let total =
             recording.buffers.iter().filter(|storage| storage.contents.is_some()).map(|storage| storage.size);
         let mut uploader = Uploader::new(watch, total.sum())?;

@@ -17,7 +17,7 @@ use memory::Memory;
 use watch::Interrupt;
 pub use watch::Watch;
 
-use crate::error::{invalid, require};
+use crate::error::require;
 use crate::ranges::overlap;
 use crate::recording::{Blob, Role, Storage};
 use crate::{Buffer, Device, Error, HostBuffer, Port, Recording, Result, Signal};
@@ -32,6 +32,7 @@ pub struct Replay {
     outputs: Ports<HostBuffer>,
     states: Ports<(Buffer, Option<Arc<Vec<u8>>>)>,
     scratch_size: u64,
+    live_size: u64,
     interrupt: Option<Interrupt>,
     /// The longest timeout of its devices.
     timeout: Duration,
@@ -55,11 +56,10 @@ impl<T> Ports<T> {
     }
 
     fn find(&self, name: &str) -> Result<usize> {
-        self.by_name.get(name).copied().ok_or_else(|| {
-            let (role, names): (_, Vec<_>) =
-                (self.role.name(), self.ports.iter().map(|port| &port.name).collect());
-            invalid!("there is no {role} {name:?}; the {role}s are {names:?}")
-        })
+        self.by_name
+            .get(name)
+            .copied()
+            .ok_or_else(|| Error::unknown(self.role.name(), name, self.ports.iter().map(|port| &port.name)))
     }
 
     fn find_sized(&self, name: &str, size: usize) -> Result<usize> {
@@ -119,6 +119,7 @@ impl Replay {
                 Ok((buffer(index), recording.buffers[index].contents.as_ref().map(Blob::bytes).transpose()?))
             })?,
             scratch_size: memory.scratch_size,
+            live_size: memory.live_size,
             interrupt: watch.interrupt.clone(),
             timeout: devices.iter().map(|device| device.timeout()).max().unwrap_or_default(),
         })
@@ -142,6 +143,11 @@ impl Replay {
     /// The GPU memory that its scratch buffers share, in bytes.
     pub fn scratch_size(&self) -> u64 {
         self.scratch_size
+    }
+
+    /// The most bytes of scratch that are live at once, which [`Self::scratch_size`] cannot go below.
+    pub fn live_size(&self) -> u64 {
+        self.live_size
     }
 
     /// The barriers of one frame.

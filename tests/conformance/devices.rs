@@ -20,7 +20,8 @@ pub fn trials() -> Vec<Trial> {
 fn bad_names_are_explained() -> Outcome {
     for (name, words) in [
         ("", "there is no device \"\""),
-        ("radeon", "the devices are auto, amd, cuda, kgsl, webgpu, opencl, mock:a630"),
+        ("radeon", r#"the devices are ["auto", "amd", "cuda", "kgsl", "webgpu", "opencl", "mock:a630""#),
+        ("wbegpu", r#"did you mean "webgpu"?"#),
         ("mock", "there is no device"),
         ("mock:gfx900", "there is no device \"mock:gfx900\""),
         ("webgpu:first", "takes a device number"),

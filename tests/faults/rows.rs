@@ -95,10 +95,9 @@ fn cached(file: &File) -> u64 {
     let mapping = memmap2::MmapOptions::new().map_raw_read_only(file).unwrap();
     let mut pages = vec![0u8; mapping.len().div_ceil(4096)];
     // SAFETY: the range is mapped, and there is a byte for each of its pages.
-    assert_eq!(
-        unsafe { nix::libc::mincore(mapping.as_mut_ptr().cast(), mapping.len(), pages.as_mut_ptr()) },
-        0
-    );
+    let failed =
+        unsafe { nix::libc::mincore(mapping.as_mut_ptr().cast(), mapping.len(), pages.as_mut_ptr()) };
+    assert_eq!(failed, 0);
     pages.iter().map(|page| u64::from(page & 1) * 4096).sum()
 }
 

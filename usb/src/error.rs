@@ -15,7 +15,7 @@ pub enum Error {
     NoBridge { index: usize, attached: usize },
     #[error("the bridge at {place} is busy{}", .holder.map(|pid| format!(": process {pid} holds it")).unwrap_or_default())]
     Busy { place: String, holder: Option<u32> },
-    #[error("no permission to open {node}: a udev rule must give this user read and write access")]
+    #[error("no permission to open {node}: install the udev rule that `hcq devices --udev-rule` prints")]
     Permission { node: String },
     #[error("the bridge calls itself {product:?}, so it does not run tinygrad's firmware")]
     ForeignFirmware { product: String },

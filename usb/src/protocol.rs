@@ -237,7 +237,9 @@ impl Port {
         if let Some(Transfer::ControlIn { .. } | Transfer::BulkIn(_)) = transfers.last() {
             self.repeating = false;
         }
-        self.transport.transfer(transfers, timeout.min(self.limit)).map_err(|cause| {
+        let outcome = self.transport.transfer(transfers, timeout.min(self.limit));
+        log::trace!("{operation} at {address:#x}, {} transfer(s): {outcome:?}", transfers.len());
+        outcome.map_err(|cause| {
             self.counters.errors.fetch_add(1, Relaxed);
             Error::Transfer { operation, address, cause }
         })

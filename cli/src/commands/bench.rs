@@ -52,6 +52,7 @@ struct Report {
     device: String,
     kernels: usize,
     load_ms: f64,
+    first_result_ms: f64,
     open_usb_transfers: u64,
     frames: usize,
     frame_ms: f64,
@@ -87,7 +88,9 @@ pub fn run(args: Args) -> Result<()> {
     let mut model = loading::load(&device, &recording)?;
     let load_ms = milliseconds(start.elapsed());
     let mut frame = Frame::new(&mut model, inputs.inputs_of(&recording)?)?;
+    let start = Instant::now();
     frame.run()?;
+    let first_result_ms = load_ms + milliseconds(start.elapsed());
     if args.costs {
         let costs = device.costs_of(|| frame.run())?.context("only a mock counts costs")?;
         return Ok(args.format.print(&crate::costs::Report::new(costs, &recording, frame.replay))?);
@@ -130,6 +133,7 @@ pub fn run(args: Args) -> Result<()> {
         device: device.info().description.clone(),
         kernels: recording.launches(),
         load_ms,
+        first_result_ms,
         open_usb_transfers,
         frames,
         frame_ms: percentile(&mut times, 50),

@@ -3,6 +3,7 @@
 mod arrays;
 mod basics;
 mod drive;
+mod first_run;
 mod models;
 mod recordings;
 mod shell;
@@ -17,6 +18,7 @@ fn main() -> std::process::ExitCode {
             models::trials(),
             thneed::trials(),
             drive::trials(),
+            first_run::trials(),
         ]
         .into_iter()
         .flatten(),

@@ -10,7 +10,8 @@ const VERSION: u8 = 1;
 /// Packs kernels into a container, after checking them as [`read`] will.
 pub fn write(shaders: &[Shader]) -> Result<Vec<u8>, ShaderError> {
     check(shaders)?;
-    postcard::to_extend(shaders, [MAGIC, &[VERSION]].concat()).map_err(|error| ShaderError(error.to_string()))
+    let body = postcard::to_vec(shaders).map_err(|error| ShaderError(error.to_string()))?;
+    Ok([MAGIC, &[VERSION], &body].concat())
 }
 
 /// Whether the bytes start as this container does.

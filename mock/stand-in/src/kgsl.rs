@@ -1,9 +1,6 @@
 //! The system calls by which a program reaches kgsl. Whatever does not concern the node goes to the kernel.
-//!
-//! `open` and `ioctl` are variadic in C. On Linux for x86-64 and AArch64 their last argument is passed as a
-//! fixed one would be.
 
-use std::ffi::{CStr, c_char, c_int, c_uint, c_ulong, c_void};
+use std::ffi::{CStr, VaList, c_char, c_int, c_uint, c_ulong, c_void};
 use std::ptr::NonNull;
 use std::slice;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -63,36 +60,48 @@ fn open_node(flags: c_int) -> c_int {
     descriptor
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn openat(folder: c_int, path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+/// # Safety
+/// The arguments are those of a call of C's `openat`.
+unsafe fn open_in(folder: c_int, path: *const c_char, flags: c_int, mut rest: VaList) -> c_int {
     // SAFETY: the caller passes a string that ends in a zero.
     if !path.is_null() && unsafe { CStr::from_ptr(path) } == NODE {
         return open_node(flags);
     }
+    let creates = flags & libc::O_CREAT != 0 || flags & libc::O_TMPFILE == libc::O_TMPFILE;
+    // SAFETY: with those flags the caller passes a mode.
+    let mode: c_uint = if creates { unsafe { rest.next_arg() } } else { 0 };
     // SAFETY: these are the caller's own arguments for this call.
     unsafe { libc::syscall(libc::SYS_openat, folder, path, flags, mode) as c_int }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn openat64(folder: c_int, path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+unsafe extern "C" fn openat(folder: c_int, path: *const c_char, flags: c_int, rest: ...) -> c_int {
     // SAFETY: the contract is the same.
-    unsafe { openat(folder, path, flags, mode) }
+    unsafe { open_in(folder, path, flags, rest) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn open(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+unsafe extern "C" fn openat64(folder: c_int, path: *const c_char, flags: c_int, rest: ...) -> c_int {
     // SAFETY: the contract is the same.
-    unsafe { openat(libc::AT_FDCWD, path, flags, mode) }
+    unsafe { open_in(folder, path, flags, rest) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn open64(path: *const c_char, flags: c_int, mode: c_uint) -> c_int {
+unsafe extern "C" fn open(path: *const c_char, flags: c_int, rest: ...) -> c_int {
     // SAFETY: the contract is the same.
-    unsafe { open(path, flags, mode) }
+    unsafe { open_in(libc::AT_FDCWD, path, flags, rest) }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ioctl(descriptor: c_int, request: c_ulong, argument: *mut u8) -> c_int {
+unsafe extern "C" fn open64(path: *const c_char, flags: c_int, rest: ...) -> c_int {
+    // SAFETY: the contract is the same.
+    unsafe { open_in(libc::AT_FDCWD, path, flags, rest) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ioctl(descriptor: c_int, request: c_ulong, mut rest: ...) -> c_int {
+    // SAFETY: one word follows. A request that takes none ignores it, as it does with the C library's `ioctl`.
+    let argument: *mut u8 = unsafe { rest.next_arg() };
     let [number, kind, ..] = request.to_le_bytes();
     let Some(adreno) = (kind == IOCTL_TYPE).then(|| adreno_of(descriptor)).flatten() else {
         // SAFETY: these are the caller's own arguments for this call.

@@ -130,8 +130,17 @@ impl Plan {
         };
         // Neighbouring threads should read neighbouring memory, so a product keeps some columns side by side.
         let limit = MAX_SPLIT.min(if space.tiling.is_some() { workgroup / 4 } else { workgroup });
+        // Where a launch costs little, a loop's trips to memory are what takes the time.
+        let can_flatten = |plan: &Self| {
+            machine.starts_early
+                && plan.turns() * plan.loads() > machine.flat_loads
+                && plan.threads() < 3 * machine.threads
+        };
         let wanted = |plan: &Self| {
-            plan.threads() < machine.threads || (split_inside && plan.split < 8) || plan.turns() > 1024
+            plan.threads() < machine.threads
+                || (split_inside && plan.split < 8)
+                || plan.turns() > 1024
+                || can_flatten(plan)
         };
         while plan.split < limit && plan.turns() >= if split_inside { 2 } else { 4 } && wanted(&plan) {
             plan.split *= 2;

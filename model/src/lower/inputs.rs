@@ -20,8 +20,7 @@ pub fn ports(onnx: &Onnx, options: &Options) -> Result<Vec<Port>> {
         return Err(Error::Invalid("two inputs of the model have the same name".into()));
     }
     if let Some(name) = options.shapes.keys().find(|name| !names.contains(name)) {
-        let names: Vec<_> = inputs.iter().map(|input| &input.name).collect();
-        return Err(Error::Invalid(format!("a shape is given for {name:?}, but the inputs are {names:?}")));
+        return Err(hcq::Error::unknown("input", name, inputs.iter().map(|input| &input.name)).into());
     }
     let given = |name| options.shapes.get(name).or(options.examples.get(name).map(|array| &array.ty.shape));
 

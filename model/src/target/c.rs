@@ -37,9 +37,9 @@ impl Dialect {
                     text +=
                         &format!("prefetch({}, {bytes}u, {});\n", Memory::Buffer(number), kernel.workgroup);
                 }
-                text += "on_entry();\n";
+                text += "let_next_start();\n";
             } else {
-                text += "on_entry(); await_inputs();\n";
+                text += "let_next_start(); await_inputs();\n";
             }
         }
         C { kernel, dialect: self }.block(&mut text, &kernel.body).expect("a string takes any text");

@@ -37,21 +37,14 @@ inlined uint pair(float low, float high) {
 
 // Tells hcq that each kernel here may start before the last has ended.
 __device__ int hcq_waits_itself;
-#ifdef EARLY
-#define on_entry() asm volatile("griddepcontrol.launch_dependents;")
+#define let_next_start() asm volatile("griddepcontrol.launch_dependents;")
 #define await_inputs() asm volatile("griddepcontrol.wait;" ::: "memory")
-#else
-#define on_entry()
-#define await_inputs() asm volatile("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;" ::: "memory")
-#endif
 
 // The threads of a launch bring its weights into the second-level cache, while the last kernel still runs.
 inlined void prefetch(const char *weights, uint size, uint threads) {
-#ifndef NOPREFETCH
 #pragma unroll 1
     for (uint at = (blockIdx.x * threads + threadIdx.x) * 128; at < min(size, 1u << 24); at += gridDim.x * threads * 128)
         asm volatile("prefetch.global.L2 [%0];" ::"l"(weights + at));
-#endif
 }
 
 #define entry(size) extern "C" __global__ void __launch_bounds__(size)

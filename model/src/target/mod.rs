@@ -19,6 +19,7 @@ use adreno::Mesa;
 use c::Dialect;
 use cache::Cache;
 use nvrtc::Nvrtc;
+pub use process::python_package;
 
 use crate::kernel::ir::Kernel;
 use crate::{Error, Options, Result};
@@ -108,10 +109,8 @@ impl Compiler {
             _ => (dialect.prelude(), &|entry, kernel| dialect.render(entry, kernel)),
         };
         let entries = || (0..).map(|number| format!("kernel{number}")).zip(kernels);
-        let source = entries().fold(
-            std::env::var("XDEF").unwrap_or_default().replace(";", "\n") + prelude,
-            |source, (entry, kernel)| source + &render(&entry, kernel),
-        );
+        let source =
+            entries().fold(prelude.to_owned(), |source, (entry, kernel)| source + &render(&entry, kernel));
         let compile = || match &self.tool {
             Tool::Driver => Ok(source.clone().into_bytes()),
             Tool::Clang(clang) => radeon::compile(clang, self.target, &source),

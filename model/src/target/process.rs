@@ -46,7 +46,8 @@ pub(super) fn run(command: &mut Command, input: &[u8], deadline: Duration) -> io
 }
 
 /// The folder of a package of the `python3` on the path.
-pub(super) fn python_package(name: &str) -> Option<PathBuf> {
+#[doc(hidden)]
+pub fn python_package(name: &str) -> Option<PathBuf> {
     const FIND: &str = "import importlib.util, sys; print(*importlib.util.find_spec(sys.argv[1]).submodule_search_locations, sep='\\n')";
     let mut python = Command::new("python3");
     // Python would otherwise look in the working directory first.

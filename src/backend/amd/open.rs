@@ -119,9 +119,12 @@ pub(crate) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
 /// The attached bridges, or why there is none.
 #[cfg(feature = "amd")]
 pub(crate) fn list() -> Vec<crate::Listing> {
-    let listing = |name, status: Result<_, hcq_usb::Error>| {
-        let status = status.map(|place| format!("a Radeon behind the bridge at {place}"));
-        crate::Listing { name, status: status.map_err(|cause| cause.to_string()) }
+    let listing = |name, status: Result<hcq_usb::libusb::Place, hcq_usb::Error>| {
+        let status = status.map_err(|cause| cause.to_string()).and_then(|place| match place.is_fast {
+            true => Ok(format!("a Radeon behind the bridge at {place}")),
+            false => Err(format!("the bridge at {place} is on USB 2; use a USB 3 port and cable")),
+        });
+        crate::Listing { name, status }
     };
     match hcq_usb::libusb::list() {
         Ok(found) => {

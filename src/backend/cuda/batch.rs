@@ -9,7 +9,7 @@ use cudarc::driver::sys;
 
 use super::context::{Context, Current, Raw, check, made};
 use super::memory::address;
-use super::program::{Function, Module};
+use super::program::{Function, MAX_PARAMS, Module};
 use crate::Result;
 use crate::backend::{Argument, Op, Reuse};
 
@@ -70,7 +70,11 @@ impl<Arguments: AsRef<[u64]>> Launch<Arguments> {
     /// Calls `call` with the launch as the driver takes it. The driver copies the arguments.
     fn describe<T>(&self, call: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
         let pointer = |argument: &u64| ptr::from_ref(argument).cast_mut().cast::<c_void>();
-        let mut pointers: smallvec::SmallVec<[_; 16]> = self.arguments.as_ref().iter().map(pointer).collect();
+        let mut pointers = [ptr::null_mut(); MAX_PARAMS];
+        pointers
+            .iter_mut()
+            .zip(self.arguments.as_ref())
+            .for_each(|(place, argument)| *place = pointer(argument));
         let (groups, workgroup) = (self.groups, self.function.workgroup);
         call(&sys::CUDA_KERNEL_NODE_PARAMS {
             func: self.function.raw.0,
@@ -177,7 +181,7 @@ impl Graph {
             };
             let after_timestamp = ops[phase.clone()].iter().any(|op| matches!(op, Op::Timestamp(_)));
             if phase.end != index
-                || phase.len() == std::env::var("XPHASE").map_or(MAX_PHASE, |x| x.parse().unwrap())
+                || phase.len() == MAX_PHASE
                 || after_timestamp
                 || matches!(op, Op::Timestamp(_))
             {

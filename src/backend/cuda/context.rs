@@ -80,6 +80,12 @@ impl Context {
         check(unsafe { sys::cuCtxPushCurrent_v2(self.raw.0) }).map(|()| Current(()))
     }
 
+    /// Starts a copy on a copy engine. Both ends must live until the submission ends.
+    pub(super) fn copy(&self, target: u64, source: u64, size: usize, _: &Current) -> Result<()> {
+        // SAFETY: the driver checks that both ranges are memory of this context.
+        check(unsafe { sys::cuMemcpyAsync(target, source, size, self.stream.0) })
+    }
+
     /// Ends a submission, and gives its number. Only one thread at a time submits.
     pub(super) fn signal(&self, _: &Current) -> Result<u64> {
         let number = self.submitted() + 1;

@@ -134,8 +134,7 @@ impl Staging {
     fn copy(&mut self, target: u64, source: u64, size: usize) -> Result<()> {
         let context = &self.pinned.context;
         let current = context.enter()?;
-        // SAFETY: one end is the staging memory, and the other a region that lives until this submission ends.
-        check(unsafe { sys::cuMemcpyAsync(target, source, size, context.stream.0) })?;
+        context.copy(target, source, size, &current)?;
         self.busy_until[self.turn] = context.signal(&current)?;
         Ok(())
     }

@@ -15,6 +15,8 @@ use crate::{Kernel, Param, Result};
 /// touches anything but constants, and before it ends. So it may start while the launch before it still runs.
 const WAITS_ITSELF: &CStr = c"hcq_waits_itself";
 
+pub(super) const MAX_PARAMS: usize = 64;
+
 pub(super) struct Module {
     context: Arc<Context>,
     raw: Raw<sys::CUmodule>,
@@ -56,6 +58,7 @@ impl Module {
     /// Finds a kernel, and checks what the caller says of it. A launch reads as many arguments as the code has.
     pub(super) fn program(&self, kernel: &Kernel) -> Result<Function> {
         let Kernel { entry, workgroup, params, .. } = kernel;
+        require!(params.len() <= MAX_PARAMS, "kernel {entry:?} has more than {MAX_PARAMS} parameters");
         let name = CString::new(entry.as_str()).map_err(|_| invalid!("the code has no kernel {entry:?}"))?;
         let (function, _current) = (self.function(&name, *workgroup)?, self.context.enter()?);
         let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK;

@@ -61,7 +61,8 @@ mod tests {
     #[test]
     fn a_second_taker_learns_the_holder_until_it_lets_go() {
         let folder = tempfile::tempdir().unwrap();
-        let take = || Lock::take_file(&folder.path().join("lock"), Place { bus: 4, address: 2 });
+        let take =
+            || Lock::take_file(&folder.path().join("lock"), Place { bus: 4, address: 2, is_fast: true });
         let first = take().unwrap();
         assert_eq!(
             take().unwrap_err(),

@@ -25,11 +25,14 @@ const INTERFACE: u8 = 0;
 pub struct Place {
     bus: u8,
     address: u8,
+    /// Whether its link is USB 3, which a model needs.
+    pub is_fast: bool,
 }
 
 impl Place {
     fn of(device: &Device<Context>) -> Self {
-        Self { bus: device.bus_number(), address: device.address() }
+        let is_fast = !matches!(device.speed(), rusb::Speed::Low | rusb::Speed::Full | rusb::Speed::High);
+        Self { bus: device.bus_number(), address: device.address(), is_fast }
     }
 
     fn explain(self, action: &'static str) -> impl Fn(rusb::Error) -> Error {

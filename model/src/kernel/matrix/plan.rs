@@ -191,22 +191,22 @@ impl Plan {
         self.turns * self.unrolled
     }
 
-    /// Rough cycles on the busiest multiprocessor.
+    /// Rough cycles on the busiest multiprocessor. The factors follow a fit to timings of `--tune` on an H200.
     fn cost(&self, [rows, columns, _]: [usize; 3]) -> usize {
-        let (unit, subgroups) = (self.unit, self.threads() / SUBGROUP);
+        let (unit, subgroups, loads) = (self.unit, self.threads() / SUBGROUP, self.rows + self.columns);
         let groups =
             (rows.div_ceil(self.height()) * columns.div_ceil(self.width())).div_ceil(unit.processors);
-        let depth = self.split * self.steps() * unit.givers() * unit.depth;
+        let registers = self.totals() + self.unrolled * loads * unit.depth / 2 + 30;
+        let waves = groups.div_ceil((65536 / (registers * self.threads())).clamp(1, 64 / subgroups));
+        let bytes = groups * self.split * self.steps() * unit.givers() * unit.depth * 2;
         // The weights of a kernel with no loop arrive before it starts.
-        let fetched = self.height().min(rows) + if self.turns > 1 { self.width() } else { self.width() / 2 };
-        let second_level = groups * fetched * depth * 2 / 40;
-        let first_level = groups * subgroups * self.steps() * (8 * self.rows + 4 * self.columns);
-        let step = self.rows * self.columns * 4 + self.rows * 8 + self.columns + 8;
-        let ending = self.totals().div_ceil(self.split).max(2) * 20
-            + if self.split > 1 { self.totals() * 2 + 40 } else { 0 };
-        let issue = (self.steps() * step + ending) * (groups * subgroups).max(10) / 4;
-        let waves = groups.div_ceil((MAX_SUBGROUPS / subgroups).max(1));
-        second_level.max(first_level) + issue + waves * self.turns * 500
+        let memory =
+            bytes * (5 * self.height().min(rows) + self.width() * if self.turns > 1 { 10 } else { 3 }) / 1000;
+        let joining = if self.split > 1 { 2 * self.totals() } else { 0 };
+        let work = groups * subgroups * (self.steps() * loads * 15 / 4 + joining + 26);
+        let latency =
+            waves * (self.turns * if self.columns == 8 { 600 } else { 254 } + 38 * self.steps() * loads);
+        memory + work + latency
     }
 }
 

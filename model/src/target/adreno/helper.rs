@@ -65,7 +65,7 @@ impl Mesa {
     }
 
     fn ask(&self, job: Job) -> Answer {
-        let request = postcard::to_stdvec(&(self.find_library()?, job)).map_err(|error| error.to_string())?;
+        let request = postcard::to_vec(&(self.find_library()?, job)).map_err(|error| error.to_string())?;
         let mut words = self.helper.iter();
         let mut helper = words.next().map_or_else(|| Command::new("hcq"), Command::new);
         helper.args(words).arg(MESA_SUBCOMMAND);
@@ -90,6 +90,6 @@ pub fn serve_mesa() -> io::Result<()> {
         Job::Disassemble(words) => words.into_iter().map(|word| library.disassemble(word)).collect(),
     });
     let mut output = io::stdout();
-    output.write_all(&postcard::to_stdvec(&answer).map_err(io::Error::other)?)?;
+    output.write_all(&postcard::to_vec(&answer).map_err(io::Error::other)?)?;
     output.flush()
 }
