@@ -42,6 +42,7 @@ mod recording;
 mod replay;
 mod shared;
 mod signal;
+mod sync;
 mod target;
 mod telemetry;
 mod tensor;

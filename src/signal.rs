@@ -9,10 +9,9 @@ use std::fmt;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
 use crate::backend::Mark;
 use crate::link::{Link, Wakeups};
+use crate::sync::{Condvar, Mutex, MutexGuard};
 use crate::{DEFAULT_TIMEOUT, Error, Result};
 
 /// A value that only rises, and may be awaited before anything sets it. Clones share it.

@@ -54,3 +54,10 @@ pub use object::CacheMode;
 pub use packet::{type4_header, type7_header};
 pub use program::Program;
 pub use system::{Node, Source, System};
+
+/// Linux's own declarations, and `build.rs`'s assertions that ours are the same.
+#[cfg(feature = "check-header")]
+#[allow(warnings, unsafe_code, clippy::all, reason = "generated")]
+mod header {
+    include!(concat!(env!("OUT_DIR"), "/kgsl_header.rs"));
+}

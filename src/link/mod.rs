@@ -9,11 +9,9 @@ mod work;
 use std::any::Any;
 use std::collections::{HashMap, VecDeque};
 use std::slice;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
-
-use parking_lot::{Condvar, Mutex};
 
 pub(crate) use schedule::{Stream, Wakeups};
 pub(crate) use work::{Field, Patch, Segment, Transfer, Value, Work};
@@ -23,6 +21,7 @@ use crate::error::require;
 use crate::pages::Pages;
 use crate::profile::{Activity, Tap};
 use crate::recording::Capture;
+use crate::sync::{AtomicU64, Condvar, Mutex};
 use crate::{DeviceInfo, Error, Kernel, Result};
 
 /// Whatever running work needs to stay alive.

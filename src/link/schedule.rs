@@ -4,14 +4,13 @@
 //! for another device, or a copy through the host, gets a thread, a *relay*, for as long as it lasts.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::{Arc, Weak};
-use std::{mem, thread};
-
-use parking_lot::Mutex;
 
 use super::{Link, Patch, Segment, State, Work};
 use crate::backend::Mark;
 use crate::signal::Readiness;
+use crate::sync::{Mutex, thread};
 use crate::{Error, Result};
 
 /// Keeps the submissions of one queue in order.

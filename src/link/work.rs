@@ -3,11 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::{Link, State};
 use crate::backend::{Argument, Engine, Handle, Mark, Op, Region, Reuse, Submission};
 use crate::profile::Tap;
+use crate::sync::Mutex;
 use crate::{Result, Signal};
 
 /// Commands that need no decision by the host between them. They happen in the order of the fields.

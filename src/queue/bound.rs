@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::check;
 use super::slot::SlotId;
 use crate::backend::{Loaded, Region};
 use crate::error::require;
 use crate::link::{Field, Link, Patch, Segment, Stream, Value};
+use crate::sync::Mutex;
 use crate::{Device, Result, Slot, SlotValue};
 
 /// One place where a slot is used.

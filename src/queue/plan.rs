@@ -4,11 +4,10 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use crate::backend::{Engine, Op, Reuse};
 use crate::link::{Link, Segment, Transfer, Work};
 use crate::ranges::Ranges;
+use crate::sync::Mutex;
 use crate::{Access, Result, Signal};
 
 /// The parts of a segment, in the order in which they happen. Going back starts a new segment.

@@ -3,12 +3,11 @@
 use std::mem;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use super::Capture;
 use super::assemble::assemble;
 use crate::backend::Region;
 use crate::error::require;
+use crate::sync::Mutex;
 use crate::{Buffer, Device, Port, Recording, Result, TensorType};
 
 /// Listens to one frame of a program, and turns it into a [`Recording`].

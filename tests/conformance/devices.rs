@@ -13,7 +13,7 @@ pub fn trials() -> Vec<Trial> {
         closing_a_device_fails_its_held_signals,
         running_work_outlives_its_device,
         a_dead_device_fails_only_what_depends_on_it,
-        radeon_kernels_can_be_rebuilt,
+        clangs_kernels_can_be_rebuilt,
     ]
 }
 
@@ -73,18 +73,19 @@ fn a_dead_device_fails_only_what_depends_on_it() -> Outcome {
     Ok(())
 }
 
-fn radeon_kernels_can_be_rebuilt() -> Outcome {
-    for target in [Target::Gfx1100, Target::Gfx1200, Target::Gfx1201] {
+fn clangs_kernels_can_be_rebuilt() -> Outcome {
+    for target in [Target::Gfx1100, Target::Gfx1200, Target::Gfx1201, Target::Cuda] {
+        let machine = match target {
+            Target::Cuda => {
+                "nvptx64-nvidia-cuda -march=sm_52 -Xclang -target-feature -Xclang +ptx70 -S".into()
+            }
+            _ => format!("amdgcn-amd-amdhsa -mcpu={target} -nogpulib -c"),
+        };
+        let flags = format!("-x cl -cl-std=CL2.0 -cl-no-stdinc -O2 -fno-ident --target={machine} - -o -");
         let source =
             File::open(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels/kernels.cl")).unwrap();
-        let flags =
-            "-x cl -cl-std=CL2.0 -cl-no-stdinc --target=amdgcn-amd-amdhsa -nogpulib -O2 -fno-ident -c - -o -";
-        let built =
-            program("clang-19")?.args(flags.split(' ')).arg(format!("-mcpu={target}")).stdin(source).output();
-        assert!(
-            built.unwrap().stdout == kernels::add(target).code.bytes(),
-            "{target}.o is not clang-19 {flags}"
-        );
+        let built = program("clang-19")?.args(flags.split(' ')).stdin(source).output().unwrap();
+        assert!(built.stdout == kernels::add(target).code.bytes(), "{target}'s code is not clang-19 {flags}");
     }
     Ok(())
 }

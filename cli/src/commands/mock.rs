@@ -102,11 +102,9 @@ fn find_library() -> Result<PathBuf> {
         Some(path) => vec![path.into()],
         None => {
             let binary = env::current_exe().context("cannot find the hcq binary")?;
-            // In Cargo's folder the copy in `deps` is the newest, and after `cargo test` the only one.
-            let beside = vec![binary.with_file_name("deps").join(LIBRARY), binary.with_file_name(LIBRARY)];
-            let packaged =
-                beside.iter().all(|place| !place.exists()).then(|| hcq_model::python_package("hcq"));
-            packaged.flatten().map(|package| package.join(LIBRARY)).into_iter().chain(beside).collect()
+            let beside = binary.with_file_name(LIBRARY);
+            let package = (!beside.exists()).then(|| hcq_model::python_package("hcq")).flatten();
+            package.map(|package| package.join(LIBRARY)).into_iter().chain([beside]).collect()
         }
     };
     places.iter().find_map(|place| place.canonicalize().ok().filter(|file| file.is_file())).with_context(|| {

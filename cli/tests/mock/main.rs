@@ -1,8 +1,8 @@
 //! `hcq mock`, with hcq's own libusb and ioctl layers and with other programs under it.
 
-use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
+use std::{env, fs};
 
 use hcq_test_support::{Outcome, Skip, firmware, program, trials};
 use serde_json::Value;
@@ -24,6 +24,15 @@ fn main() -> ExitCode {
     ])
 }
 
+/// `cargo test` leaves it in a folder of its own, and puts that on the loader's path.
+fn library() -> PathBuf {
+    let folders = env::var_os("LD_LIBRARY_PATH").unwrap();
+    env::split_paths(&folders)
+        .map(|folder| folder.join("libhcq_stand_in.so"))
+        .find(|file| file.exists())
+        .unwrap()
+}
+
 struct Run {
     status: i32,
     stdout: String,
@@ -33,7 +42,9 @@ struct Run {
 
 impl Run {
     fn new(options: &str, command: &[&str]) -> Self {
-        Self::with(Command::new(HCQ), options, command)
+        let mut hcq = Command::new(HCQ);
+        hcq.env("HCQ_STAND_IN", library());
+        Self::with(hcq, options, command)
     }
 
     fn with(mut hcq: Command, options: &str, command: &[&str]) -> Self {
@@ -168,7 +179,7 @@ fn the_library_may_lie_anywhere() -> Outcome {
         Run::with(hcq, "--device a630", &["sh", "-c", "exec 3< /dev/kgsl-3d0"])
     };
     run().ends(1, "cargo build --release -p hcq-stand-in");
-    fs::copy(Path::new(HCQ).with_file_name("deps/libhcq_stand_in.so"), &moved).unwrap();
+    fs::copy(library(), &moved).unwrap();
     run().ends(0, "");
     Ok(())
 }

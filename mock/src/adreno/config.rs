@@ -32,6 +32,8 @@ pub struct Traits {
     pub cpu_map: bool,
     /// Whether the caches of the processor and the GPU are left out.
     pub coherent: bool,
+    /// Leaves out only the processor's cache of imports, which no system call maintains.
+    pub coherent_imports: bool,
 }
 
 /// What goes wrong, and at which submission, counting from 1.
@@ -67,6 +69,7 @@ impl Config {
                 guard_page: options.flag("guard_page")?,
                 cpu_map: !options.flag("no_cpu_map")?,
                 coherent: options.flag("coherent")?,
+                coherent_imports: options.flag("coherent-imports")?,
             },
             faults: Faults {
                 lose: options.ordinal("lose")?,
@@ -76,5 +79,11 @@ impl Config {
             },
         };
         options.finish().map(|()| config)
+    }
+}
+
+impl Traits {
+    pub fn caches_imports(&self) -> bool {
+        !self.coherent && !self.coherent_imports
     }
 }

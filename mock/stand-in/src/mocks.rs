@@ -41,7 +41,10 @@ impl Mocks {
     }
 
     pub fn open_adreno(&self, file: FileId) -> Option<()> {
-        let adreno = announce(Adreno::new(self.adreno.as_ref()?))?;
+        let description = self.adreno.as_ref()?;
+        // The program's cache instructions do not pass through this library.
+        let caches = if description.contains("coherent-imports") { "" } else { ",coherent-imports" };
+        let adreno = announce(Adreno::new(&format!("{description}{caches}")))?;
         self.descriptors.lock().push((file, adreno));
         Some(())
     }

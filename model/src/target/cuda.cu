@@ -29,7 +29,7 @@ inlined uint pair(float low, float high) {
 #define exchange(x, bit) __shfl_xor_sync(0xffffffffu, x, bit)
 
 #define mma(t0, t1, t2, t3, a0, a1, a2, a3, b0, b1)                                                                \
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
         : "+f"(t0), "+f"(t1), "+f"(t2), "+f"(t3) : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1))
 #define matrix_step(t0, t1, t2, t3, a0, a1, a2, a3, a4, a5, a6, a7, b0, b1, b2, b3) \
     mma(t0, t1, t2, t3, a0, a4, a1, a5, b0, b1);                                    \

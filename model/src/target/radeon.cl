@@ -39,9 +39,11 @@ vectors(float) vectors(half) vectors(uint) vectors(uchar) vectors(char)
 #define exchange(x, bit) __builtin_amdgcn_ds_swizzle(x, bit << 10 | 0x1f)
 
 // The weights are the instruction's first factor, so that a thread's results lie in one row.
+// Without the empty statement, clang 19 may move it and its inputs into a branch that only some lanes take.
 #define accumulate(instruction, t0, t1, t2, t3, t4, t5, t6, t7, row, column)                \
     {                                                                                       \
         floatx8 t = instruction(column, row, (floatx8)(t0, t1, t2, t3, t4, t5, t6, t7));    \
+        __asm__ volatile("" : "+v"(t));                                                     \
         t0 = t.s0, t1 = t.s1, t2 = t.s2, t3 = t.s3, t4 = t.s4, t5 = t.s5, t6 = t.s6, t7 = t.s7; \
     }
 #ifdef __GFX11__

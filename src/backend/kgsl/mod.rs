@@ -7,13 +7,6 @@ mod code;
 mod commands;
 mod open;
 
-/// Linux's own declarations, and `build.rs`'s assertions that ours are the same.
-#[cfg(feature = "check-kgsl-header")]
-#[allow(warnings, unsafe_code, clippy::all, reason = "generated")]
-mod header {
-    include!(concat!(env!("OUT_DIR"), "/kgsl_header.rs"));
-}
-
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

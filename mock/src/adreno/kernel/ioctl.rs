@@ -220,7 +220,8 @@ impl Caller<'_> {
             return Err(Errno::EFAULT);
         }
         // SAFETY: the caller of this request lends the pages until it frees them.
-        let pages = unsafe { Pages::lent(range, flags & flag::READ_ONLY == 0, !self.0.traits.coherent) }?;
+        let pages =
+            unsafe { Pages::lent(range, flags & flag::READ_ONLY == 0, self.0.traits.caches_imports()) }?;
         Ok(objects.import(pages, flags))
     }
 

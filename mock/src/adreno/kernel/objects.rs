@@ -294,7 +294,7 @@ impl Objects {
         {
             Some(pages) => Ok(pages),
             None => {
-                let pages = Pages::of_file(&file, status.len() as usize, !self.traits.coherent)?;
+                let pages = Pages::of_file(&file, status.len() as usize, self.traits.caches_imports())?;
                 Ok(self.remember(pages, identity))
             }
         }

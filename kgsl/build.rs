@@ -1,26 +1,31 @@
-//! With the feature `check-kgsl-header`, compares our kgsl declarations with the `msm_kgsl.h` that
+//! With the feature `check-header`, compares our declarations with the `msm_kgsl.h` that
 //! `HCQ_KGSL_HEADER` names. bindgen reads the header, and each difference is a compile error.
+
+#[cfg(feature = "check-header")]
+#[allow(dead_code)]
+#[path = "src/abi.rs"]
+mod abi;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    #[cfg(feature = "check-kgsl-header")]
+    #[cfg(feature = "check-header")]
     if let Err(error) = header::check() {
         println!("cargo::error={error}");
     }
 }
 
-#[cfg(feature = "check-kgsl-header")]
+#[cfg(feature = "check-header")]
 mod header {
     use std::error::Error;
     use std::fmt::Write;
     use std::path::Path;
     use std::{env, fs};
 
-    use hcq_kgsl::abi::{self, Layout};
+    use crate::abi::{self, Layout};
 
     const VARIABLE: &str = "HCQ_KGSL_HEADER";
 
-    /// Writes the header's declarations, and assertions about them, for `src/backend/kgsl` to include.
+    /// Writes the header's declarations, and assertions about them, for `src/lib.rs` to include.
     pub fn check() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-env-changed={VARIABLE}");
         let header =
