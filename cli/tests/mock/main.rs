@@ -1,8 +1,8 @@
 //! `hcq mock`, with hcq's own libusb and ioctl layers and with other programs under it.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
-use std::{env, fs};
 
 use hcq_test_support::{Outcome, Skip, firmware, program, trials};
 use serde_json::Value;
@@ -24,13 +24,11 @@ fn main() -> ExitCode {
     ])
 }
 
-/// `cargo test` leaves it in a folder of its own, and puts that on the loader's path.
+/// `cargo test` leaves it in a folder of its own, and not beside the binary.
 fn library() -> PathBuf {
-    let folders = env::var_os("LD_LIBRARY_PATH").unwrap();
-    env::split_paths(&folders)
-        .map(|folder| folder.join("libhcq_stand_in.so"))
-        .find(|file| file.exists())
-        .unwrap()
+    let builds = fs::read_dir(Path::new(HCQ).with_file_name("build/hcq-stand-in")).unwrap();
+    let files = builds.map(|build| build.unwrap().path().join("out/libhcq_stand_in.so"));
+    files.max_by_key(|file| file.metadata().and_then(|it| it.modified()).ok()).unwrap()
 }
 
 struct Run {
