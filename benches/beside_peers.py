@@ -92,7 +92,8 @@ def chart(pairs: dict[str, tuple[float, float]]) -> str:
 arguments.folder.mkdir(exist_ok=True)
 with ThreadPoolExecutor() as pool:
     list(pool.map(prepare, MODELS))
-table, pairs = HEADER, {}
+table = HEADER
+pairs: dict[str, tuple[float, float]] = {}
 for model in MODELS:
     line = run(sys.executable, peers.__file__, "torch-compile", arguments.folder / f"{model}.onnx")
     ready, replay, frame = map(float, re.findall(r"(?:ready|device|frame) ([\d.]+)", line))
