@@ -17,8 +17,8 @@ import onnxruntime
 import other_models
 
 MODELS = ["driving", "driver-monitoring", "driving-big", "resnet18-random", "mobilenet", "encoder"]
-HEADER = """| Model | Device | Replay | Frame | torch.compile's replay | Its frame | Ratios | First result | Peer ready | Error |
-|---|---|--:|--:|--:|--:|--:|--:|--:|--:|
+HEADER = """| Model | Device | Replay | Peer | Ratio | Frame | Peer | Ratio | With the copy | Error | First result | Peer |
+|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|
 """
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -73,6 +73,10 @@ def ours(name: str, device: str) -> Any:
     )
 
 
+def compare(our_time: float, their_time: float) -> list[str]:
+    return [f"{our_time:.3f}", f"{their_time:.3f}", f"**{their_time / our_time:.2f}**"]
+
+
 def chart(pairs: dict[str, tuple[float, float]]) -> str:
     scale, parts = 400 / max(theirs for _, theirs in pairs.values()), []
     for row, (name, times) in enumerate(pairs.items()):
@@ -100,12 +104,9 @@ for model in MODELS:
     for device in ("cuda", "webgpu"):
         it = ours(model, device)
         pairs.setdefault(model, (it["replay_ms"], replay))
-        times = " | ".join(f"{time:.3f}" for time in (it["replay_ms"], it["frame_ms"], replay, frame))
-        ratios = f"{replay / it['replay_ms']:.2f}, {frame / it['frame_ms']:.2f}"
-        table += (
-            row
-            := f"| {model} | `{device}` | {times} | {ratios} | {it['first_result_ms'] / 1000:.2f} s | {ready:.0f} s | {it['error']:.1e} |\n"
-        )
-        print(row, end="", flush=True)
+        cells = [model, f"`{device}`", *compare(it["replay_ms"], replay), *compare(it["in_place_ms"], frame)]
+        cells += [f"{it['frame_ms']:.3f}", f"{it['error']:.1e}", f"{it['first_result_ms'] / 1000:.2f} s"]
+        table += f"| {' | '.join(cells)} | {ready:.0f} s |\n"
+print(table)
 (arguments.folder / "peers.md").write_text(table)
 (arguments.folder / "peers.svg").write_text(chart(pairs))

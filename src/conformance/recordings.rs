@@ -156,7 +156,9 @@ fn replay_keeps_unchanged_inputs(Subject { device, .. }: &Subject) -> Check {
             same(&replay.output(&size.to_string())?, &vec![value; size])?;
         }
     }
-    Ok(())
+    replay.input_in_place("3")?.store(1, &[99])?;
+    replay.run()?;
+    same(&replay.output("3")?, &[values[0], 99, values[0]])
 }
 
 fn replay_with_device_buffers(subject: &Subject) -> Check {

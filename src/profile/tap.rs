@@ -68,6 +68,8 @@ impl Tap {
         let (flushes, invalidations) = (&work.flushes.active[..], &work.invalidations.active[..]);
         let flushed = (!flushes.is_empty()).then(|| Activity::copy(None, Some((link, flushes))));
         let ops = tap.instrument(link, &work.ops)?;
+        // Launches that the host starts one by one would time the host.
+        let reuse = if tap.detail == Detail::Submissions { Reuse::Often } else { Reuse::Once };
         let transfer = |state: &mut State, activity, flushes, invalidations| {
             Self::around(
                 link,
@@ -82,7 +84,7 @@ impl Tap {
         if let Some(activity) = flushed {
             transfer(state, activity, flushes, &[])?;
         }
-        run(link, state, work.engine, ops)?;
+        run(link, state, work.engine, reuse, ops)?;
         if !invalidations.is_empty() {
             transfer(state, Activity::copy(Some((link, invalidations)), None), &[], invalidations)?;
         }
@@ -100,9 +102,9 @@ impl Tap {
             return transfer(state);
         };
         let [start, end] = tap.add(link, activity())?;
-        run(link, state, Engine::Copy, vec![start])?;
+        run(link, state, Engine::Copy, Reuse::Once, vec![start])?;
         let result = transfer(state)?;
-        run(link, state, Engine::Copy, vec![end])?;
+        run(link, state, Engine::Copy, Reuse::Once, vec![end])?;
         Ok(result)
     }
 
@@ -149,9 +151,9 @@ impl Tap {
 }
 
 /// Runs ops after all of the device's other work.
-fn run(link: &Link, state: &mut State, engine: Engine, ops: Vec<Op>) -> Result<()> {
+fn run(link: &Link, state: &mut State, engine: Engine, reuse: Reuse, ops: Vec<Op>) -> Result<()> {
     if !ops.is_empty() {
-        let mut batch = link.call(|backend| backend.encode(engine, Reuse::Once, &ops))?;
+        let mut batch = link.call(|backend| backend.encode(engine, reuse, &ops))?;
         let work =
             Submission { after: state.last, flushes: &[], batch: Some(&mut batch), invalidations: &[] };
         let mark = link.start_now(state, work, Arc::new(()))?;

@@ -157,13 +157,19 @@ impl Replay {
 
     /// Gives an input its bytes for later frames, once the running frame has finished.
     pub fn set_input(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
-        let index = self.inputs.find_sized(name, bytes.len())?;
+        self.inputs.find_sized(name, bytes.len())?;
+        self.input_in_place(name)?.store(0, bytes)
+    }
+
+    /// The host buffer of an input, once the running frame has finished. The next frame uploads all of it, so
+    /// storing only the parts that have changed saves a copy of the rest.
+    pub fn input_in_place(&mut self, name: &str) -> Result<&HostBuffer> {
+        let index = self.inputs.find(name)?;
         self.wait()?;
         let feed = &mut self.inputs.items[index];
-        feed.buffer.store(0, bytes)?;
         feed.point(&mut self.legs.queues, None)?;
         (feed.provided, feed.changed) = (true, true);
-        Ok(())
+        Ok(&feed.buffer)
     }
 
     /// Has later frames read an input from the start of `buffer`, until it is set or lent again.

@@ -57,6 +57,7 @@ struct Report {
     frames: usize,
     frame_ms: f64,
     frame_ms_p99: f64,
+    in_place_ms: f64,
     replay_ms: f64,
     device_ms: Option<f64>,
     host_cpu_us: f64,
@@ -111,11 +112,8 @@ pub fn run(args: Args) -> Result<()> {
     let cpu = cpu.elapsed().saturating_sub(accounting::cpu_time() - mock_cpu);
     let (traffic, frames) = (device.counters() - counters, times.len());
 
-    let replay = |_| {
-        let start = Instant::now();
-        frame.replay.run().map(|()| start.elapsed())
-    };
-    let mut replays = (0..frames.div_ceil(2)).map(replay).collect::<Result<Vec<_>, _>>()?;
+    let in_place_ms = median_ms(frames.div_ceil(2), || frame.run_in_place())?;
+    let replay_ms = median_ms(frames.div_ceil(2), || frame.replay.run())?;
     let (mut device_ms, mut slowest_kernels) = (None, Vec::new());
     if device.info().tick_ns.is_some() || args.trace.is_some() {
         let profiled = frames.div_ceil(10).min(MAX_PROFILED_FRAMES);
@@ -138,7 +136,8 @@ pub fn run(args: Args) -> Result<()> {
         frames,
         frame_ms: percentile(&mut times, 50),
         frame_ms_p99: percentile(&mut times, 99),
-        replay_ms: percentile(&mut replays, 50),
+        in_place_ms,
+        replay_ms,
         device_ms,
         host_cpu_us: mean(cpu.as_nanos() as u64) / 1e3,
         allocations: mean(allocations),
@@ -164,6 +163,15 @@ impl<'a> Frame<'a> {
 
     fn run(&mut self) -> hcq::Result<()> {
         self.inputs.iter().try_for_each(|(name, bytes)| self.replay.set_input(name, bytes))?;
+        self.finish()
+    }
+
+    fn run_in_place(&mut self) -> hcq::Result<()> {
+        self.inputs.iter().try_for_each(|(name, _)| self.replay.input_in_place(name).map(drop))?;
+        self.finish()
+    }
+
+    fn finish(&mut self) -> hcq::Result<()> {
         self.replay.run()?;
         self.outputs.iter_mut().try_for_each(|(name, bytes)| self.replay.read_output(name, bytes))
     }
@@ -172,6 +180,14 @@ impl<'a> Frame<'a> {
         let profiler = Profiler::start(&[device], detail)?;
         self.run().and_then(|()| profiler.finish())
     }
+}
+
+fn median_ms(runs: usize, mut work: impl FnMut() -> hcq::Result<()>) -> Result<f64> {
+    let time = |_| {
+        let start = Instant::now();
+        work().map(|()| start.elapsed())
+    };
+    Ok(percentile(&mut (0..runs).map(time).collect::<Result<Vec<_>, _>>()?, 50))
 }
 
 /// Wide integers are zero, since they may be indices.
@@ -194,6 +210,7 @@ impl fmt::Display for Report {
         } = self;
         writeln!(out, "{device}\n{kernels} kernels, loaded in {load_ms:.1} ms; {frames} frames\n")?;
         writeln!(out, "frame   {frame_ms:.3} ms (99th percentile {frame_ms_p99:.3} ms)")?;
+        writeln!(out, "        {:.3} ms with the inputs already in host buffers", self.in_place_ms)?;
         writeln!(out, "replay  {:.3} ms", self.replay_ms)?;
         self.device_ms.iter().try_for_each(|ms| writeln!(out, "device  {ms:.3} ms"))?;
         writeln!(out, "host    {host_cpu_us:.1} us of CPU, {allocations:.1} allocations")?;

@@ -27,9 +27,6 @@ use crate::{DeviceInfo, Kernel, Result};
 /// The driver blocks a caller whose stream is full, with no deadline. This keeps submissions from piling up there.
 const MAX_RUNNING: u64 = 64;
 
-/// A kernel moves a smaller host side, since between launches it starts sooner than a copy engine.
-const MIN_ENGINE_COPY: u64 = 64 << 10;
-
 struct Cuda {
     context: Arc<Context>,
     builtins: Builtins,
@@ -87,12 +84,8 @@ impl Backend for Cuda {
         let (context, _submitting) = (&self.context, self.staging.lock());
         context.finish(context.submitted().saturating_sub(MAX_RUNNING), deadline)?;
         let current = context.enter()?;
-        let copy = |target, source, size| match size {
-            size if size < std::env::var("XDMA").map_or(MIN_ENGINE_COPY, |x| x.parse().unwrap()) => {
-                self.builtins.copy(target, source, size).start(context, &current)
-            }
-            _ => context.copy(target, source, size as usize, &current),
-        };
+        // Between launches a kernel starts sooner than a copy engine, and fills the bus as well.
+        let copy = |target, source, size| self.builtins.copy(target, source, size).start(context, &current);
         for region in work.flushes {
             copy(address(region), host_side(region).address(region.offset), region.size)?;
         }
