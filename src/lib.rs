@@ -52,7 +52,7 @@ pub use buffer::{ALIGNMENT, Buffer, HostBuffer};
 pub use device::{Counters, DEFAULT_TIMEOUT, Device, DeviceInfo, Program};
 pub use error::{Error, FaultKind, Result};
 pub use files::{CHUNK_SIZE, ModelFile, write_whole};
-#[cfg(feature = "kgsl")]
+#[cfg(feature = "adreno")]
 pub use hcq_kgsl::shader as adreno;
 #[cfg(feature = "mock")]
 pub use hcq_mock as mock;

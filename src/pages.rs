@@ -21,6 +21,7 @@ pub(crate) struct Pages {
     access: RwLock<()>,
     /// Absent if the pages are the caller's.
     _mapping: Option<MmapRaw>,
+    #[allow(dead_code, reason = "some backends have no need of it")]
     pub(crate) file: Option<File>,
 }
 

@@ -22,38 +22,45 @@
 //! Commands name memory by its GPU address, and nothing here checks those. A wrong one can corrupt
 //! other GPU memory or fault, but the GPU reaches no Rust object.
 
-pub mod a6xx;
-pub mod abi;
 pub mod shader;
 
-mod batch;
-mod cache;
-mod context;
-mod copy;
-mod device;
-mod dispatch;
-mod error;
-mod image;
-mod import;
-mod ioctl;
-mod memory;
-mod object;
-mod packet;
-mod pool;
-mod program;
-mod system;
+// Other systems can still read and write programs.
+cfg_select! {
+    unix => {
+        pub mod a6xx;
+        pub mod abi;
 
-pub use batch::{Batch, Command};
-pub use cache::{CACHE_LINE, CacheOp};
-pub use device::{Device, Options, Power};
-pub use error::{Error, Reset, Result};
-pub use image::{Format, Image};
-pub use memory::Memory;
-pub use nix::errno::Errno;
-pub use object::CacheMode;
-pub use packet::{type4_header, type7_header};
-pub use program::Program;
-pub use system::{Node, Source, System};
+        mod batch;
+        mod cache;
+        mod context;
+        mod copy;
+        mod device;
+        mod dispatch;
+        mod error;
+        mod image;
+        mod import;
+        mod ioctl;
+        mod memory;
+        mod object;
+        mod packet;
+        mod pool;
+        mod program;
+        mod system;
+
+        pub use batch::{Batch, Command};
+        pub use cache::{CACHE_LINE, CacheOp};
+        pub use device::{Device, Options, Power};
+        pub use error::{Error, Reset, Result};
+        pub use image::{Format, Image};
+        pub use memory::Memory;
+        pub use nix::errno::Errno;
+        pub use object::CacheMode;
+        pub use packet::{type4_header, type7_header};
+        pub use program::Program;
+        pub use system::{Node, Source, System};
+    }
+    _ => {}
+}
 
 /// Linux's own declarations, and `build.rs`'s assertions that ours are the same.
 #[cfg(feature = "check-header")]

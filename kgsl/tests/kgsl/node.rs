@@ -46,8 +46,10 @@ fn an_unreadable_node_names_the_permission() -> Outcome {
 fn another_file_is_not_kgsl() -> Outcome {
     let file = NamedTempFile::new().unwrap();
     let opened = Device::open(Node::open(file.path()).unwrap(), Options::default());
-    assert_eq!(opened.unwrap_err(), Error::NotKgsl(Errno::ENOTTY));
-    assert_eq!(Device::probe(Node::open(file.path()).unwrap()), Err(Error::NotKgsl(Errno::ENOTTY)));
+    for error in [opened.unwrap_err(), Device::probe(Node::open(file.path()).unwrap()).unwrap_err()] {
+        // qemu answers an ioctl that it does not know by itself, with ENOSYS.
+        assert!(matches!(error, Error::NotKgsl(Errno::ENOTTY | Errno::ENOSYS)), "{error}");
+    }
     Ok(())
 }
 

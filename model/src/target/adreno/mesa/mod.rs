@@ -4,6 +4,7 @@
 //! which abort: only the helper process may use this module.
 
 #![allow(unsafe_code)]
+#![cfg_attr(not(unix), allow(unused, reason = "there is no disassembler"))]
 
 mod builder;
 mod layout;
@@ -132,6 +133,12 @@ impl Library {
         }
     }
 
+    #[cfg(not(unix))]
+    pub fn disassemble(&self, _: u64) -> Result<Vec<u8>, String> {
+        Err("Mesa's disassembler needs a Unix system".into())
+    }
+
+    #[cfg(unix)]
     pub fn disassemble(&self, instruction: u64) -> Result<Vec<u8>, String> {
         let (mut text, mut length, mut options) = (ptr::null_mut(), 0, Zeroed::new());
         // SAFETY: the stream sets `text` and `length` as it is closed, and `text` is then ours to free.
