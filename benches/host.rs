@@ -18,6 +18,9 @@ use nix::time::{ClockId, clock_gettime};
 /// With `prompt`, a wait is one poll.
 const DEVICES: &str = "mock:gfx1200,prompt mock:a630";
 
+/// The workgroups of a long kernel.
+const LONG: u32 = 2000;
+
 fn own_cpu_time() -> Duration {
     Duration::from(clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID).unwrap()) - accounting::cpu_time()
 }
@@ -46,6 +49,15 @@ fn host(criterion: &mut Criterion) {
         }
 
         let add = device.program(&kernels::add(device.target())).unwrap();
+        // A control: while a mock emulates, the caller's caches go cold, however few the kernels are.
+        let large = [(); 3].map(|()| device.buffer(4 * WORDS_PER_GROUP as u64 * LONG as u64).unwrap());
+        let mut queue = device.queue();
+        (0..10).for_each(|_| _ = queue.exec(&add, [LONG, 1, 1], &large));
+        let mut queue = queue.bind().unwrap();
+        group.bench_function("replay 10 long kernels and wait", |bencher| {
+            measure(bencher, || queue.submit().and_then(|()| device.synchronize()).unwrap());
+        });
+
         let [a, b, c] = [(); 3].map(|()| device.buffer(4 * WORDS_PER_GROUP as u64).unwrap());
         let dependent_launches = |count| -> Queue {
             let mut queue = device.queue();
