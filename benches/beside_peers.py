@@ -42,26 +42,18 @@ def prepare(name: str) -> None:
         onnx.save(getattr(other_models, name)(makers.Graph(np.float32)), path)
     else:
         run(sys.executable, makers.__file__, arguments.folder, name)
-    inputs, session = (
-        peers.sample_inputs(onnx.load(path).graph),
-        onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"]),
-    )
-    sample = [path.with_suffix(".in.npz"), path.with_suffix(".out.npz")]
-    np.savez(sample[0], **inputs)
-    np.savez(sample[1], **{session.get_outputs()[0].name: session.run(None, inputs)[0]})
-    for target in ("cuda", "webgpu"):
-        run(
-            arguments.hcq,
-            "compile",
-            path,
-            "--target",
-            target,
-            "--fp16",
-            "--sample",
-            *sample,
-            "-o",
-            path.with_suffix(f".{target}"),
-        )
+    inputs = peers.sample_inputs(onnx.load(path).graph)
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    np.savez(path.with_suffix(".in.npz"), **inputs)
+    np.savez(path.with_suffix(".out.npz"), **{session.get_outputs()[0].name: session.run(None, inputs)[0]})
+    build(name, "cuda")
+    build(name, "webgpu")
+
+
+def build(name: str, target: str, *options: object) -> None:
+    path = arguments.folder / name
+    options += ("--fp16", "--sample", f"{path}.in.npz", f"{path}.out.npz")
+    run(arguments.hcq, "compile", f"{path}.onnx", "--target", target, "-o", f"{path}.{target}", *options)
 
 
 def ours(name: str, device: str) -> Any:
@@ -101,10 +93,12 @@ pairs: dict[str, tuple[float, float]] = {}
 for model in MODELS:
     line = run(sys.executable, peers.__file__, "torch-compile", arguments.folder / f"{model}.onnx")
     ready, replay, frame = map(float, re.findall(r"(?:ready|device|frame) ([\d.]+)", line))
-    for device in ("cuda", "webgpu"):
+    for device, note in [("cuda", ""), *[("cuda", ", tuned")] * (model == "driving-big"), ("webgpu", "")]:
+        if note:
+            build(model, device, "--tune", "--device", device, "--budget", 40)
         it = ours(model, device)
         pairs.setdefault(model, (it["replay_ms"], replay))
-        cells = [model, f"`{device}`", *compare(it["replay_ms"], replay), *compare(it["in_place_ms"], frame)]
+        cells = [model, f"`{device}`{note}", *compare(it["replay_ms"], replay), *compare(it["in_place_ms"], frame)]
         cells += [f"{it['frame_ms']:.3f}", f"{it['error']:.1e}", f"{it['first_result_ms'] / 1000:.2f} s"]
         table += f"| {' | '.join(cells)} | {ready:.0f} s |\n"
 print(table)

@@ -6,7 +6,9 @@
 //! a fault it also covers the work that was thrown away.
 
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
@@ -22,6 +24,8 @@ use crate::{CacheMode, Error, Reset, Result};
 
 /// The most unfinished submissions. The kernel queues 50, and then blocks for longer than any deadline.
 const IN_FLIGHT: u64 = 48;
+/// After this a drop leaves a context to be closed in the background.
+const CLOSING_TIME: Duration = Duration::from_secs(1);
 
 /// Offsets in the context's own page. Each unfinished submission has a slot for its closing signal.
 const FLUSH_TARGET: usize = 0;
@@ -205,10 +209,24 @@ impl Context {
 }
 
 impl Drop for Context {
-    /// The kernel drops what is queued and sees out what has started, so the page can go afterwards.
+    /// The kernel drops what is queued and sees out what has started, which takes it 35 s if that hangs.
     fn drop(&mut self) {
-        if let Err(error) = self.kgsl.destroy_context(self.id) {
-            log::warn!("context {} stays until the device is closed: {error}", self.id);
+        let (kgsl, id) = (self.kgsl.clone(), self.id);
+        let destroy = move || {
+            let outcome = kgsl.destroy_context(id);
+            drop(kgsl);
+            if let Err(error) = outcome {
+                log::warn!("context {id} stays until the device is closed: {error}");
+            }
+        };
+        let Some(running) = self.unfinished() else { return destroy() };
+        let (alive, ended) = mpsc::channel::<()>();
+        thread::spawn(move || {
+            destroy();
+            drop(alive);
+        });
+        if ended.recv_timeout(CLOSING_TIME) == Err(RecvTimeoutError::Timeout) {
+            self.page.keep_until(Some(running));
         }
     }
 }

@@ -10,6 +10,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use nix::errno::Errno;
+use parking_lot::RwLock;
 use volatile::VolatilePtr;
 
 use crate::abi::{self, MemoryFlags, PAGE_SIZE, SyncRange, TimestampEvent};
@@ -75,14 +76,15 @@ pub struct Object {
     origin: Origin,
     /// At least `size` bytes. Any more are padding or a guard page.
     mapping: NonNull<[u8]>,
+    /// Keeps this process's own threads from racing.
+    access: RwLock<()>,
     pub address: u64,
     pub size: usize,
 }
 
 // SAFETY: the mapping belongs to no thread.
 unsafe impl Send for Object {}
-// SAFETY: the bytes are only ever copied through raw pointers and any value is valid for them, so another
-// thread's store is no different from the GPU's.
+// SAFETY: the bytes are only ever copied through raw pointers, under the lock, and any value is valid for them.
 unsafe impl Sync for Object {}
 
 impl Object {
@@ -103,7 +105,8 @@ impl Object {
         let source = Source::Device(u64::from(granted.id) * PAGE_SIZE as u64);
         let mapping = entry.map(source, size.max(granted.mmapsize as usize)).map_err(exhausted)?;
         let address = mapping.addr().get() as u64;
-        let mut object = Self { entry, origin: Origin::Allocated(mode), mapping, address, size };
+        let mut object =
+            Self { entry, origin: Origin::Allocated(mode), mapping, access: RwLock::new(()), address, size };
         // The kernel drops a flag that it does not support, and says nothing.
         if !MemoryFlags::from_bits_retain(granted.flags as u32).contains(MemoryFlags::USE_CPU_MAP) {
             object.address = kgsl.object_info(granted.id)?.gpuaddr;
@@ -116,7 +119,14 @@ impl Object {
         let entry = Entry::new(kgsl, Handle::Id(id));
         let info = kgsl.object_info(id)?;
         let mapping = entry.map(Source::DmaBuf(file), info.size as usize)?;
-        Ok(Self { entry, origin: Origin::DmaBuf, mapping, address: info.gpuaddr, size: mapping.len() })
+        Ok(Self {
+            entry,
+            origin: Origin::DmaBuf,
+            mapping,
+            access: RwLock::new(()),
+            address: info.gpuaddr,
+            size: mapping.len(),
+        })
     }
 
     /// # Safety
@@ -126,7 +136,14 @@ impl Object {
         // SAFETY: the caller lends the bytes.
         let address = unsafe { kgsl.import_host(mapping) }?;
         let entry = Entry::new(kgsl, Handle::Address(address));
-        Ok(Self { entry, origin: Origin::Host, mapping, address, size: mapping.len() })
+        Ok(Self {
+            entry,
+            origin: Origin::Host,
+            mapping,
+            access: RwLock::new(()),
+            address,
+            size: mapping.len(),
+        })
     }
 
     /// Has the kernel keep the memory, once this is dropped, until a submission has retired.
@@ -135,7 +152,7 @@ impl Object {
     }
 
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result<()> {
-        let target = self.bytes(offset, bytes.len())?;
+        let (target, _writing) = (self.bytes(offset, bytes.len())?, self.access.write());
         if self.is_cached() {
             // A line is written out whole, so one that is only partly overwritten must not be stale.
             for edge in [offset, offset + bytes.len()] {
@@ -151,7 +168,7 @@ impl Object {
     }
 
     pub fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
-        let source = self.bytes(offset, bytes.len())?;
+        let (source, _reading) = (self.bytes(offset, bytes.len())?, self.access.read());
         // SAFETY: `source` is that many mapped bytes, which no reference such as `bytes` can overlap.
         unsafe { self.copy(source.cast(), NonNull::from(bytes).cast(), source.len()) };
         Ok(())

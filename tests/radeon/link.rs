@@ -30,6 +30,40 @@ pub fn no_power_and_a_slow_cable_have_their_own_errors() -> Outcome {
     Ok(())
 }
 
+/// Firmware whose reading of the supply has no fifth byte.
+struct Older<T>(T);
+
+impl<T: Transport> Transport for Older<T> {
+    fn transfer(&mut self, transfers: &mut [Transfer<'_>], timeout: Duration) -> Result<(), TransportError> {
+        match transfers {
+            [Transfer::ControlIn { request: 0xC0, data: [_, _, _, _, _], .. }] => {
+                return Err(TransportError::Short { wanted: 5, moved: 4 });
+            }
+            [Transfer::ControlIn { request: 0xC0, data, .. }] => data.copy_from_slice(&[0xE0, 0x2E, 9, 0]),
+            _ => self.0.transfer(transfers, timeout)?,
+        }
+        Ok(())
+    }
+
+    fn pause(&mut self, duration: Duration) {
+        self.0.pause(duration);
+    }
+
+    fn link_speed(&self) -> u32 {
+        self.0.link_speed()
+    }
+}
+
+pub fn the_supply_is_read_from_either_firmware() -> Outcome {
+    assert_eq!(bridge("prompt", 1).unwrap().health().unwrap().supply, Some((12_000, 1500)));
+    let older = Box::new(Older(Radeon::new("gfx1200").unwrap().connect()));
+    assert_eq!(
+        Bridge::open(older, LinkOptions::default()).unwrap().health().unwrap().supply,
+        Some((12_000, 9))
+    );
+    Ok(())
+}
+
 /// Damages every seventh request, until the hardware has had two seconds.
 struct Flaky<T> {
     inner: T,

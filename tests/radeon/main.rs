@@ -46,6 +46,7 @@ fn main() -> ExitCode {
         link::is_awaited_as_long_as_the_caller_says,
         link::no_power_and_a_slow_cable_have_their_own_errors,
         link::opens_after_a_flaky_start_and_reports_it,
+        link::the_supply_is_read_from_either_firmware,
         link::megabytes_survive_the_slow_path,
         link::an_access_outside_a_bar_is_refused,
         link::over_512_chunks_arrive_whole_when_fences_tear,

@@ -28,6 +28,8 @@ const BASE_TIMEOUT: Duration = Duration::from_secs(1);
 const POWER_TIMEOUT: Duration = Duration::from_secs(10);
 /// Firmware that cannot measure the supply never answers.
 const SUPPLY_TIMEOUT: Duration = Duration::from_millis(100);
+/// The firmware sends all of its reply, and a shorter read would overflow. Before July 2026 it had four bytes.
+const SUPPLY_SIZE: usize = 5;
 /// A transfer may take this many times as long as the speed of its path suggests.
 const SLACK: u64 = 4;
 /// The speed of a stream read in bytes per second, from the firmware's README. Writes are twice as fast.
@@ -100,11 +102,18 @@ pub(crate) struct Port {
     pub repeating: bool,
     /// No transfer is allowed longer.
     pub limit: Duration,
+    supply_size: usize,
 }
 
 impl Port {
     pub fn new(transport: Box<dyn Transport>) -> Self {
-        Self { transport, counters: Arc::default(), repeating: false, limit: Duration::MAX }
+        Self {
+            transport,
+            counters: Arc::default(),
+            repeating: false,
+            limit: Duration::MAX,
+            supply_size: SUPPLY_SIZE,
+        }
     }
 
     /// Reads a byte of the bridge's own memory.
@@ -127,9 +136,18 @@ impl Port {
 
     /// Millivolts and milliamperes.
     pub fn supply(&mut self) -> Result<(u16, i16)> {
-        let mut reply = [0; 4];
-        let read = Transfer::ControlIn { request: READ_SUPPLY, value: 0, index: 0, data: &mut reply };
-        self.send("measuring the supply", 0, &mut [read], SUPPLY_TIMEOUT)?;
+        let mut reply = [0; SUPPLY_SIZE];
+        let data = &mut reply[..self.supply_size];
+        let read = Transfer::ControlIn { request: READ_SUPPLY, value: 0, index: 0, data };
+        match self.send("measuring the supply", 0, &mut [read], SUPPLY_TIMEOUT) {
+            Err(Error::Transfer {
+                cause: TransportError::Short { wanted: SUPPLY_SIZE, moved: 4 }, ..
+            }) => {
+                self.supply_size = 4;
+                return self.supply();
+            }
+            outcome => outcome?,
+        }
         Ok((u16::from_le_bytes([reply[0], reply[1]]), i16::from_le_bytes([reply[2], reply[3]])))
     }
 

@@ -106,7 +106,8 @@ impl Firmware {
 
 fn secure_os(file: &File, generation: Generation) -> Result<SecureOs> {
     let (_, minor) = file.layout([2..=2, 0..=1])?;
-    let (count, first_entry) = (file.size(32)?, 36 + 4 * usize::from(minor));
+    // Version 2.1 adds a second count, which leaves out the images for other boards.
+    let (count, first_entry) = (file.size(32 + 4 * usize::from(minor))?, 36 + 4 * usize::from(minor));
     if count > MOST_SECURE_OS_PARTS {
         return file.fail(FirmwareProblem::Foreign);
     }

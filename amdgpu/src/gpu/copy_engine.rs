@@ -57,3 +57,10 @@ pub fn stop(hw: &mut Hardware) -> Result<()> {
     hw.update(SDMA0_QUEUE0_DOORBELL_OFFSET.offset(0))?;
     hw.soft_reset(GRBM_SOFT_RESET.soft_reset_sdma0(1), RESET_TIME)
 }
+
+pub fn halt(hw: &mut Hardware) -> Result<()> {
+    match hw.generation() {
+        Generation::Gfx11 => hw.update(SDMA0_F32_CNTL.halt(1)),
+        Generation::Gfx12 => hw.update(SDMA0_MCU_CNTL.halt(1)),
+    }
+}

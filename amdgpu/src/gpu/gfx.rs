@@ -28,6 +28,11 @@ pub fn wait_for_firmware(hw: &mut Hardware) -> Result<()> {
     hw.wait_for("the RLC to load the firmware", RLC_RLCS_BOOTLOAD_STATUS.bootload_complete(1))
 }
 
+/// Whether that has happened. No engine can be running before it.
+pub fn has_firmware(hw: &mut Hardware) -> Result<bool> {
+    Ok(RLC_RLCS_BOOTLOAD_STATUS.bootload_complete(1).matches(hw.read(RLC_RLCS_BOOTLOAD_STATUS)?))
+}
+
 pub fn start(hw: &mut Hardware, starts: StartAddresses) -> Result<()> {
     set_start_addresses(hw, starts)?;
     // Linux sets this bit and does not name it.
@@ -52,10 +57,7 @@ pub fn start(hw: &mut Hardware, starts: StartAddresses) -> Result<()> {
 
 /// Drops all compute work, hung or not, and starts the command processors afresh.
 pub fn restart(hw: &mut Hardware, starts: StartAddresses) -> Result<()> {
-    dequeue(hw, DEQUEUE_TIME).or_else(|error| match error {
-        Error::TimedOut { .. } => deselect(hw),
-        other => Err(other),
-    })?;
+    drop_work(hw)?;
     // On gfx12 the pipe resets below are enough.
     if hw.generation() == Generation::Gfx11 {
         hw.soft_reset(GRBM_SOFT_RESET.soft_reset_cp(1).soft_reset_cpc(1), SETTLING_TIME)?;
@@ -66,6 +68,12 @@ pub fn restart(hw: &mut Hardware, starts: StartAddresses) -> Result<()> {
 
 pub fn stop(hw: &mut Hardware) -> Result<()> {
     dequeue(hw, PATIENCE)
+}
+
+/// Drops all compute work and halts the MEC, before a reset of the whole GPU.
+pub fn halt(hw: &mut Hardware) -> Result<()> {
+    drop_work(hw)?;
+    hw.update(CP_MEC_RS64_CNTL.mec_halt(1))
 }
 
 pub fn enable_clock_gating(hw: &mut Hardware) -> Result<()> {
@@ -129,6 +137,13 @@ fn release_mec(hw: &mut Hardware) -> Result<()> {
     hw.update(CP_MEC_RS64_CNTL.mec_pipe0_reset(0).mec_pipe0_active(1).mec_halt(0))?;
     hw.bus.pause(SETTLING_TIME);
     Ok(())
+}
+
+fn drop_work(hw: &mut Hardware) -> Result<()> {
+    dequeue(hw, DEQUEUE_TIME).or_else(|error| match error {
+        Error::TimedOut { .. } => deselect(hw),
+        other => Err(other),
+    })
 }
 
 fn dequeue(hw: &mut Hardware, limit: Duration) -> Result<()> {

@@ -304,6 +304,12 @@ fn take_over(hw: &mut Hardware, options: BootOptions) -> Result<Start> {
     let running = psp::is_running(hw)? && smu::is_running(hw)?;
     if running {
         hw.bus.set_bus_master(false)?;
+        // tinygrad found that a reset over live engines can wedge an RDNA4 card until its power is cut.
+        if gfx::has_firmware(hw)? {
+            gfx::halt(hw)?;
+            copy_engine::halt(hw)?;
+            hw.bus.pause(Duration::from_millis(100));
+        }
         smu::reset_gpu(hw)?;
     }
     hw.bus.set_bus_master(true)?;

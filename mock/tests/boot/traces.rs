@@ -23,12 +23,13 @@ tests! {
 }
 
 /// What we do otherwise than tinygrad in every boot, and why. Shutdown and recovery do not differ.
-const DIFFERENCES: [(&str, Edit); 5] = [
+const DIFFERENCES: [(&str, Edit); 6] = [
     ("our boot memory is laid out differently, so we have a marker of our own", own_marker),
     ("page tables are written after any reset, which may lose VRAM", tables_after_reset),
     ("all mappings are made at once, so one invalidation of each hub does for five", one_invalidation),
     ("like Linux we wait for the RLC's boot-complete bit, which tinygrad tests inverted", wait_for_rlc),
     ("a warm boot marks the GPU as in use at once, in case it fails halfway", in_use_at_once),
+    ("like tinygrad after this recording, we halt the engines before a reset", halt_before_reset),
 ];
 
 type Edit = fn(&mut Vec<Row>, &Addresses);
@@ -66,6 +67,37 @@ fn in_use_at_once(trace: &mut Vec<Row>, addresses: &Addresses) {
     if let Some(check) = trace.iter().position(is_fault_check) {
         trace.insert(check + 1, Row::new("write", "regSCRATCH_REG6", 1, addresses));
     }
+}
+
+fn halt_before_reset(trace: &mut Vec<Row>, addresses: &Addresses) {
+    const MEC: &str = "regCP_MEC_RS64_CNTL";
+    const HALT: u32 = 1 << 30;
+    let Some(reset) = trace.iter().position(|row| row.phase == "mode1_reset") else { return };
+    // The recorded GPU keeps its registers through a reset, so the bit stays until the last write clears it.
+    trace.iter_mut().filter(|row| row.is("write", MEC)).rev().skip(1).for_each(|row| row.value |= HALT);
+    let sdma =
+        trace.iter().map(Row::name).find(|name| ["regSDMA0_F32_CNTL", "regSDMA0_MCU_CNTL"].contains(name));
+    let (read, write) = (
+        |name| Row::new("read", name, 0, addresses),
+        |name, value| Row::new("write", name, value, addresses),
+    );
+    let steps = [
+        read("regRLC_RLCS_BOOTLOAD_STATUS"),
+        write("regGRBM_GFX_CNTL", 4),
+        read("regCP_HQD_ACTIVE"),
+        write("regCP_HQD_DEQUEUE_REQUEST", 2),
+        write("regSPI_COMPUTE_QUEUE_RESET", 1),
+        read("regCP_HQD_ACTIVE"),
+        write("regGRBM_GFX_CNTL", 0x104),
+        read("regCP_HQD_ACTIVE"),
+        write("regGRBM_GFX_CNTL", 0),
+        read(MEC),
+        write(MEC, HALT | 1 << 26),
+        read(sdma.unwrap()),
+        write(sdma.unwrap(), 1),
+        Row { kind: "sleep".into(), ms: 100, ..Row::default() },
+    ];
+    trace.splice(reset..reset, steps);
 }
 
 #[derive(Debug, Default, Deserialize)]

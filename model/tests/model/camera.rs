@@ -93,11 +93,13 @@ impl Rig {
 
     fn big(&self, plan: &Arc<Plan>) -> BigModel {
         let (plan, recording) = (plan.clone(), self.big.clone());
-        BigModel::opened_by(move |_| {
+        let big = BigModel::opened_by(move |_| {
             let radeon = Radeon::new("gfx1200,prompt").unwrap();
             let cable = Cable { bridge: Box::new(radeon.connect()), plan: plan.clone() };
             Ok((Device::over_usb(Box::new(cable), &radeon.firmware(), "")?, vec![recording.clone()]))
-        })
+        });
+        // The default is for hardware, and an emulator on a busy machine can miss it.
+        BigModel { frame_limit: Some(LONG), ..big }
     }
 
     fn runner(&self, big: Option<BigModel>) -> Runner {

@@ -17,8 +17,9 @@ pub fn trials() -> Vec<Trial> {
         let title = format!("models::{name}::{accuracy:?}");
         trials.extend(on(devices, &title, move |bench| matches(bench, &name, accuracy)));
     };
-    for name in ["driving-tiny", "driving-tiny-state", "driving"] {
-        add(&DEVICES, format!("benchmark/{name}"), Accuracy::Plain);
+    // PoCL is slow to compile, so it gets only the first.
+    for (name, devices) in [("driving-tiny", 6), ("driving-tiny-state", 5), ("driving", 5)] {
+        add(&DEVICES[..devices], format!("benchmark/{name}"), Accuracy::Plain);
     }
     for (number, name) in TRAINED.into_iter().enumerate() {
         let mock = DEVICES[1 + number % 4];

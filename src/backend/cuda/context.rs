@@ -39,7 +39,7 @@ pub(super) struct Context {
     raw: Raw<sys::CUcontext>,
     pub(super) stream: Raw<sys::CUstream>,
     /// A pinned word, to which the stream writes the number of each submission as it ends.
-    finished: Pages,
+    finished: Arc<Pages>,
     finished_address: sys::CUdeviceptr,
     submitted: AtomicU64,
     garbage: Mutex<Vec<Resource>>,
@@ -58,7 +58,7 @@ impl Drop for Current {
 impl Context {
     /// The driver must be loaded and initialised.
     pub(super) fn new(device: sys::CUdevice) -> Result<Arc<Self>> {
-        let (stream, finished) = (Raw(ptr::null_mut()), Pages::zeroed(8)?);
+        let (stream, finished) = (Raw(ptr::null_mut()), Arc::new(Pages::zeroed(8)?));
         // SAFETY: it writes one handle, and pushes the new context, which the guard pops.
         let (raw, _current) = (made(|raw| unsafe { sys::cuCtxCreate_v2(raw, 0, device) })?, Current(()));
         let mut context = Self {
@@ -162,8 +162,15 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
-        // SAFETY: everything that was made in the context holds it, so nothing is left to use it.
-        unsafe { sys::cuCtxDestroy_v2(self.raw.0) };
+        let is_idle = self.reached() == self.submitted();
+        let (raw, pinned) = (self.raw, (self.finished.clone(), std::mem::take(self.garbage.get_mut())));
+        let destroy = move || {
+            // SAFETY: everything that was made in the context holds it, so nothing is left to use it.
+            unsafe { sys::cuCtxDestroy_v2({ raw }.0) };
+            drop(pinned);
+        };
+        // The driver may wait for a hung kernel, with no deadline.
+        if is_idle { destroy() } else { _ = thread::spawn(destroy) }
     }
 }
 

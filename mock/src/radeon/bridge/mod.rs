@@ -183,10 +183,12 @@ impl Machine {
                 let missing = || BRIDGE_PROTOCOL.broken("a completion is read, but no request awaits one");
                 data.copy_from_slice(&self.bridge.completion.take().ok_or_else(missing)?);
             }
-            (SUPPLY, 4) => {
+            // The firmware sends all five bytes, whatever is asked for. The last is a fault flag.
+            (SUPPLY, 5) => {
                 let (millivolts, milliamps) =
                     if self.config.unpowered { (120u16, 0u16) } else { (12_000, 1500) };
-                data.copy_from_slice([millivolts, milliamps].map(u16::to_le_bytes).as_flattened());
+                data.fill(0);
+                data[..4].copy_from_slice([millivolts, milliamps].map(u16::to_le_bytes).as_flattened());
             }
             (PEEK | PCIE | SUPPLY, len) => {
                 return Err(BRIDGE_PROTOCOL.broken(format!("request {request:#X} cannot return {len} bytes")));
