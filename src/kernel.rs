@@ -76,7 +76,6 @@ pub struct Kernel {
 
 impl Kernel {
     /// The error of a device that has no such parameter.
-    #[allow(dead_code, reason = "OpenCL has them all")]
     pub(crate) fn unsupported(&self, param: Param, device: &str) -> Error {
         let what = match param {
             Param::Buffer(_) => "a buffer",

@@ -18,6 +18,11 @@
 //! # Ok::<(), hcq::Error>(())
 //! ```
 
+#![cfg_attr(
+    not(all(feature = "cuda", feature = "mock", feature = "opencl", feature = "webgpu")),
+    allow(dead_code, unreachable_code, reason = "each backend needs only some of the shared layer")
+)]
+
 /// Runs the manual's examples as tests.
 #[cfg(doctest)]
 #[doc = include_str!("../docs/queues.md")]

@@ -21,7 +21,6 @@ pub(crate) struct Pages {
     access: RwLock<()>,
     /// Absent if the pages are the caller's.
     _mapping: Option<MmapRaw>,
-    #[allow(dead_code, reason = "some backends have no need of it")]
     pub(crate) file: Option<File>,
 }
 
@@ -30,7 +29,6 @@ unsafe impl Send for Pages {}
 // SAFETY: as above.
 unsafe impl Sync for Pages {}
 
-#[allow(dead_code, reason = "each backend needs only some of this")]
 impl Pages {
     pub(crate) fn zeroed(size: u64) -> Result<Self> {
         let mapping = MmapOptions::new().len(size as usize).map_anon();

@@ -101,7 +101,6 @@ impl Mark {
 /// Work for the GPU. Its parts take effect in the order of the fields, and any may be absent.
 pub(crate) struct Submission<'a> {
     /// Nothing starts before this mark.
-    #[allow(dead_code, reason = "a backend that runs all its work in order has no need of it")]
     pub(crate) after: Mark,
     /// Host ranges whose host side the GPU is to see. It is read before `submit` returns, or by the GPU itself.
     pub(crate) flushes: &'a [Region],

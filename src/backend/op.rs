@@ -61,7 +61,6 @@ impl Region {
     }
 
     /// Its place in its allocation.
-    #[allow(dead_code, reason = "some backends have no need of it")]
     pub(crate) fn range(&self) -> Range<usize> {
         self.offset as usize..(self.offset + self.size) as usize
     }

@@ -142,7 +142,7 @@ fn work_that_is_being_held_sees_its_signal_set() {
         let (device, go, done) = (open(), Signal::new(0), Signal::new(0));
         let (target, setter) = (byte(&device, 0), go.clone());
         let setter = thread::spawn(move || setter.set(1));
-        device.queue().wait(&go, 1).copy(&target, &byte(&device, 7)).signal(&done, 1).submit().unwrap();
+        device.queue().wait(&go, 1).copy(&target, byte(&device, 7)).signal(&done, 1).submit().unwrap();
         done.wait(1).unwrap();
         assert_eq!(peek(&target), 7);
         setter.join().unwrap();
@@ -172,8 +172,8 @@ fn a_relay_carries_a_wait_to_another_device() {
     explore(|| {
         let ([near, far], turn) = ([open(), open()], Signal::new(0));
         let targets = [byte(&far, 0), byte(&near, 0)];
-        near.queue().wait(&turn, 1).copy(&targets[1], &byte(&near, 2)).signal(&turn, 2).submit().unwrap();
-        far.queue().copy(&targets[0], &byte(&far, 1)).signal(&turn, 1).submit().unwrap();
+        near.queue().wait(&turn, 1).copy(&targets[1], byte(&near, 2)).signal(&turn, 2).submit().unwrap();
+        far.queue().copy(&targets[0], byte(&far, 1)).signal(&turn, 1).submit().unwrap();
         turn.wait(2).unwrap();
         assert_eq!(targets.each_ref().map(peek), [1, 2]);
     });
@@ -184,7 +184,7 @@ fn a_waiter_learns_whether_a_closing_device_ran_its_work() {
     explore(|| {
         let (device, go, done) = (open(), Signal::new(0), Signal::new(0));
         let target = byte(&device, 0);
-        device.queue().wait(&go, 1).copy(&target, &byte(&device, 7)).signal(&done, 1).submit().unwrap();
+        device.queue().wait(&go, 1).copy(&target, byte(&device, 7)).signal(&done, 1).submit().unwrap();
         let result = target.region.memory::<Byte>().clone();
         let closer = thread::spawn(move || drop((device, target)));
         go.set(1);

@@ -129,7 +129,7 @@ fn only_the_named_mocks_are_attached() -> Outcome {
 }
 
 fn other_programs_keep_their_output_and_status() -> Outcome {
-    let run = Run::new("--device a630", &["sh", "-c", "head -n 1 Cargo.toml | cat; exit 7"])
+    let run = Run::new("--device a630", &["sh", "-c", "(read line < Cargo.toml; echo $line); exit 7"])
         .ends(7, "opened no mock");
     assert_eq!((run.stdout.as_str(), &run.report["status"]), ("[package]\n", &7.into()));
     Ok(())
