@@ -108,8 +108,8 @@ impl Hardware {
     ) -> Result<u32> {
         let (start, mut paused, mut pause) = (Instant::now(), Duration::ZERO, PAUSES[0]);
         loop {
-            // The clock is read first, so that a stalled host still looks once more before it gives up.
-            let expired = start.elapsed().max(paused) >= limit;
+            // A host that was held up still takes a few looks, the last of them after the limit.
+            let expired = start.elapsed().max(paused) >= limit && pause > 2 * PAUSES[0];
             let last = read(self)?;
             if done(last) {
                 return Ok(last);

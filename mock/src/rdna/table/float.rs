@@ -150,12 +150,12 @@ fn transcendental(t: &mut Table) {
         ("sqrt", [51, 85, 648], f32::sqrt),
     ];
     for (name, [single, half, uniform], function) in functions {
-        let (of_single, of_half) =
-            (op(move |a| flush(function(flush(a)))), op(move |Half(a)| Half(function(a))));
-        t.add(VOP1 + single, &format!("v_{name}_f32"), if name == "rcp" { reciprocal } else { of_single });
+        let of_single = || op(move |a| flush(function(flush(a))));
+        let of_half = op(move |Half(a)| Half(function(a)));
+        t.add(VOP1 + single, &format!("v_{name}_f32"), if name == "rcp" { reciprocal } else { of_single() });
         t.add(VOP1 + half, &format!("v_{name}_f16"), of_half);
         if t.is_rdna4() {
-            t.add(VOP3 + uniform, &format!("v_s_{name}_f32"), of_single.form(Form::Uniform));
+            t.add(VOP3 + uniform, &format!("v_s_{name}_f32"), of_single().form(Form::Uniform));
             t.add(VOP3 + uniform + 1, &format!("v_s_{name}_f16"), of_half.form(Form::Uniform));
         }
     }
