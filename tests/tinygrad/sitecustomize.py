@@ -23,5 +23,8 @@ sys.addaudithook(refuse)
 
 # Only now, so that the import itself is guarded too.
 import tinygrad.helpers
+from tinygrad.runtime.support.system import System
 
 tinygrad.helpers.fetch_fw = installed_firmware  # type: ignore[assignment]
+# It would change kernel settings through sudo, and the mocks have none.
+System.write_sysfs = lambda *_, **__: None  # type: ignore[method-assign]

@@ -77,5 +77,6 @@ rules! {
 /// The rules that tinygrad breaks on hardware, and that a second source backs.
 ///
 /// Linux's `gfx_v11_0_wait_for_rlc_autoload_complete` waits for the end of the autoload, where tinygrad's test
-/// is inverted. The bridge's firmware rewrites the DMA registers on each F2, whatever is in flight.
-pub const TINYGRAD: &[Rule] = &[RLC_AUTOLOAD, F2_BEHIND_BULK];
+/// is inverted. The bridge's firmware rewrites the DMA registers on each F2, whatever is in flight. Linux flushes
+/// the HDP before each submission, which some of tinygrad's tests leave out.
+pub const TINYGRAD: &[Rule] = &[RLC_AUTOLOAD, F2_BEHIND_BULK, MISSING_HDP_FLUSH];
