@@ -42,7 +42,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert!(quadruple("mock:gfx1200", &careless).unwrap_err().to_string().contains("missing-barrier"));
 
     assert!(matches!(quadruple("mock:gfx1200,hang=2,timeout=0.2", &kernel), Err(Error::Timeout { .. })));
-    let last = Device::open("mock:gfx1200,prompt")?.counters().usb_transfers;
+    let opening = Device::open("mock:gfx1200,prompt")?.counters();
+    let last = opening.usb_transfers + opening.usb_polls;
     let unplugged = quadruple(&format!("mock:gfx1200,prompt,unplug={}", last + 10), &kernel);
     assert!(matches!(unplugged, Err(Error::Fault { kind: FaultKind::Disconnected, .. })), "{unplugged:?}");
     println!("the kernel passes");
