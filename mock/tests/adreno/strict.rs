@@ -153,9 +153,12 @@ fn a_freed_or_overrun_buffer_faults() -> Outcome {
     for freed in [true, false] {
         let (spy, device) = Spy::open("");
         let [source, target] = [8192, 4096].map(|size| filled(&device, &vec![1; size]));
-        let (step, address) = (copy(&target, &source), target.address() + if freed { 0 } else { 4096 });
+        let address = target.address() + if freed { 0 } else { 4096 };
+        // Encoding allocates, and would be free to take the address of a buffer that is gone.
+        let batch = crate::encode(&device, &[copy(&target, &source)]);
         let _kept = (!freed).then_some(target);
-        assert_eq!(run(&device, &[step]), Err(Error::Lost(Reset::Guilty)));
+        let mark = device.submit(&batch, crate::TIMEOUT).unwrap();
+        assert_eq!(device.wait(mark, crate::TIMEOUT), Err(Error::Lost(Reset::Guilty)));
         assert_eq!(spy.broken_rule(), Some(PAGE_FAULT));
         assert_mentions(spy.mock.complaints().first().unwrap(), &format!("write of {address:#x}"));
     }
