@@ -23,6 +23,15 @@ pub(super) struct Gpu {
     lost: Arc<OnceLock<String>>,
 }
 
+impl Drop for Gpu {
+    /// wgpu's queue waits for its work with no deadline when it is dropped, so a busy one is leaked.
+    fn drop(&mut self) {
+        if !self.device.poll(wgpu::PollType::Poll).is_ok_and(|status| status.is_queue_empty()) {
+            std::mem::forget(self.queue.clone());
+        }
+    }
+}
+
 /// Best first.
 fn adapters() -> Vec<wgpu::Adapter> {
     let descriptor = wgpu::InstanceDescriptor {
@@ -117,9 +126,10 @@ impl Gpu {
     /// Runs `call`, and gives the error of whatever it did to the device. `size` is the memory that it asks for.
     pub(super) fn checked<T>(&self, size: u64, call: impl FnOnce() -> T) -> Result<T> {
         let validation = self.device.push_error_scope(ErrorFilter::Validation);
+        let compiler = self.device.push_error_scope(ErrorFilter::Internal);
         let memory = self.device.push_error_scope(ErrorFilter::OutOfMemory);
         let value = call();
-        let errors = (block_on(memory.pop()), block_on(validation.pop()));
+        let errors = (block_on(memory.pop()), block_on(compiler.pop()).or(block_on(validation.pop())));
         self.check_alive()?;
         match errors {
             (Some(error), _) => Err(Error::OutOfMemory { size, detail: explain(&error) }),

@@ -26,6 +26,9 @@ use super::{Backend, Engine, Handle, Mark, Op, Placement, Region, Reuse, Submiss
 use crate::pages::Pages;
 use crate::{DeviceInfo, Error, Kernel, Result};
 
+/// A download goes in pieces that share one staging buffer, since fresh pages cost more than the copy.
+const PIECE: usize = 8 << 20;
+
 struct WebGpu {
     gpu: Gpu,
     copier: Copier,
@@ -136,11 +139,15 @@ impl Backend for WebGpu {
     }
 
     fn download(&self, source: &Region, bytes: &mut [u8], _: Mark, deadline: Instant) -> Result<()> {
-        let target = Arc::new(HostSide::zeroed(source.size)?);
-        let read =
-            |encoder: &mut _| vec![self.timeline.read_back(&self.gpu, encoder, source, (target.clone(), 0))];
-        self.timeline.finish(&self.gpu, self.run(deadline, read)?.0[0], deadline)?;
-        target.load(0, bytes);
+        let target = Arc::new(HostSide::zeroed(source.size.min(PIECE as u64))?);
+        for (offset, piece) in (0..).step_by(PIECE).zip(bytes.chunks_mut(PIECE)) {
+            let source = source.view(offset, piece.len() as u64)?;
+            let read = |encoder: &mut _| {
+                vec![self.timeline.read_back(&self.gpu, encoder, &source, (target.clone(), 0))]
+            };
+            self.timeline.finish(&self.gpu, self.run(deadline, read)?.0[0], deadline)?;
+            target.load(0, piece);
+        }
         Ok(())
     }
 
