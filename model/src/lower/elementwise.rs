@@ -57,7 +57,7 @@ pub const OPERATORS: &[(&str, Lower)] = &[
     ("ThresholdedRelu", |c| real(c, |x| x.greater(c.float("alpha", 1.0)).select(x, 0))),
     ("Elu", |c| real(c, |x| elu(x, c.float("alpha", 1.0)))),
     ("Selu", |c| real(c, |x| elu(x, c.float("alpha", 1.673_263_2)) * c.float("gamma", 1.050_701))),
-    ("Celu", |c| real(c, |x| elu(x / c.float("alpha", 1.0), 1.0) * c.float("alpha", 1.0))),
+    ("Celu", |c| real(c, |x| celu(x, c.float("alpha", 1.0)))),
     ("Gelu", |c| real(c, |x| gelu(x, c.text("approximate", "none") == "tanh"))),
     ("Sigmoid", |c| real(c, Tensor::sigmoid)),
     ("HardSigmoid", |c| real(c, |x| (x * c.float("alpha", 0.2) + c.float("beta", 0.5)).clamp(0.0, 1.0))),
@@ -100,6 +100,10 @@ fn real<'g>(call: &Call<'g>, function: impl FnOnce(Tensor<'g>) -> Tensor<'g>) ->
 
 fn elu(x: Tensor<'_>, alpha: f32) -> Tensor<'_> {
     x.less(0).select(x.exp_minus_1() * alpha, x)
+}
+
+fn celu(x: Tensor<'_>, alpha: f32) -> Tensor<'_> {
+    x.less(0).select((x / alpha).exp_minus_1() * alpha, x)
 }
 
 fn gelu(x: Tensor<'_>, approximate: bool) -> Tensor<'_> {

@@ -95,7 +95,8 @@ fn mean_variance<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
 
 fn unit_length<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let axis = call.axis(-1)?;
-    Ok(call.x()? / norm(call, |x| x.sum(&[axis]))?)
+    let length = norm(call, |x| x.sum(&[axis]))?;
+    Ok((call.x()? / length).unless(length.equal(0), 0))
 }
 
 fn local_response<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
