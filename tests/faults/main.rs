@@ -2,6 +2,7 @@
 //!
 //! `HCQ_TEST_EXHAUSTIVE=1` fails every transfer in place of a sample, and soaks for a million replays.
 
+mod killed;
 mod process;
 mod rows;
 mod soak;

@@ -1,4 +1,6 @@
 //! Many frames, across the wraps of the GPUs' counters.
+//!
+//! The last to come is that of the copy ring's pointer, after a lap of 1 MiB. A frame adds over 110 bytes to it.
 
 use hcq::{Device, Replay};
 use hcq_test_support::{Outcome, Trial, trial};
@@ -7,12 +9,12 @@ use crate::process::{holdings, memory};
 use crate::{is_exhaustive, run_frames, summing};
 
 pub fn trials() -> Vec<Trial> {
-    let devices = ["mock:a630,timestamp=4294965000", "mock:gfx1200,prompt,timeline=4294960000"];
+    let devices = ["mock:a630,timestamp=4294965000", "mock:gfx1200,prompt,timeline=4294963000"];
     devices.map(|name| trial(format!("soak::{name}"), move || soak(name))).into()
 }
 
 fn soak(name: &str) -> Outcome {
-    let (device, frames) = (Device::open(name).unwrap(), if is_exhaustive() { 1_000_000 } else { 6000 });
+    let (device, frames) = (Device::open(name).unwrap(), if is_exhaustive() { 1_000_000 } else { 10_000 });
     let mut marks = Vec::new();
     let note = |frame| {
         marks.extend([frames / 4, frames - 1].contains(&frame).then(|| (holdings(), memory("VmRSS:"))))

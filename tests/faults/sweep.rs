@@ -15,14 +15,14 @@ use hcq_usb::{Transfer, Transport, TransportError};
 use nix::errno::Errno;
 
 use crate::process::{assert_back_to, holdings};
-use crate::{is_exhaustive, run_frames, summing};
+use crate::{is_exhaustive, killed, run_frames, summing};
 
 const OPTIONS: &str = "timeout=2";
 /// In CI, one in so many of the transfers of opening and closing fails. All the others do.
 const SAMPLE: u64 = 80;
 
 pub fn trials() -> Vec<Trial> {
-    trials![any_transfer_may_fail, the_process_may_die_at_any_transfer, any_ioctl_may_fail]
+    trials![any_transfer_may_fail, the_process_may_be_killed_at_any_transfer, any_ioctl_may_fail]
 }
 
 fn life(device: hcq::Result<Device>) -> hcq::Result<()> {
@@ -141,20 +141,17 @@ fn any_transfer_may_fail() -> Outcome {
 }
 
 /// The GPU keeps its power and its state, and hears nothing more from its first driver.
-fn the_process_may_die_at_any_transfer() -> Outcome {
-    let points = chosen(9);
+fn the_process_may_be_killed_at_any_transfer() -> Outcome {
+    let (points, mut kills) = (chosen(9), 0);
     for &at in &points {
         let radeon = radeon();
-        _ = life(open(
-            &radeon,
-            Trigger { at, lasts: true, ..Trigger::default() },
-            TransportError::Unplugged,
-            false,
-        ));
-        life(Device::over_usb(Box::new(radeon.connect()), &radeon.firmware(), OPTIONS))
-            .unwrap_or_else(|error| panic!("after {at}: {error}"));
+        let firmware = radeon.firmware();
+        let drive = |transport| life(Device::over_usb(transport, &firmware, OPTIONS));
+        kills += usize::from(killed::at_transfer(at, radeon.connect(), drive));
+        drive(Box::new(radeon.connect())).unwrap_or_else(|error| panic!("after {at}: {error}"));
     }
-    println!("{} deaths", points.len());
+    println!("{kills} kills");
+    assert!(kills > points.len() / 2, "only {kills} of {} drivers got so far", points.len());
     Ok(())
 }
 

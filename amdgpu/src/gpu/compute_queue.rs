@@ -46,6 +46,7 @@ impl Descriptor {
         this.set_wide(CP_HQD_PQ_BASE, memory.ring >> 8);
         this.set_wide(CP_HQD_PQ_RPTR_REPORT_ADDR, memory.read_pointer);
         this.set_wide(CP_HQD_PQ_WPTR_POLL_ADDR, memory.write_pointer);
+        this.set_wide(CP_HQD_PQ_WPTR_LO, memory.start);
         this.set(CP_HQD_PQ_CONTROL.queue_size(size_field(memory.ring_size)).rptr_block_size(5));
         this.set(CP_HQD_PQ_DOORBELL_CONTROL.doorbell_offset(COMPUTE_DOORBELL / 4).doorbell_en(1));
         this.set(CP_HQD_IB_CONTROL.min_ib_avail_size(3));

@@ -34,8 +34,8 @@ pub fn start(hw: &mut Hardware) -> Result<()> {
 pub fn start_queue(hw: &mut Hardware, memory: QueueMemory) -> Result<()> {
     // Lets the write pointer go back.
     hw.write(SDMA0_QUEUE0_MINOR_PTR_UPDATE.word(1))?;
-    hw.write_wide(SDMA0_QUEUE0_RB_RPTR, 0)?;
-    hw.write_wide(SDMA0_QUEUE0_RB_WPTR, 0)?;
+    hw.write_wide(SDMA0_QUEUE0_RB_RPTR, memory.start)?;
+    hw.write_wide(SDMA0_QUEUE0_RB_WPTR, memory.start)?;
     hw.write_wide(SDMA0_QUEUE0_RB_BASE, memory.ring >> 8)?;
     hw.write_split((SDMA0_QUEUE0_RB_RPTR_ADDR_LO, SDMA0_QUEUE0_RB_RPTR_ADDR_HI), memory.read_pointer)?;
     hw.write_split(

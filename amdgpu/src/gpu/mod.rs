@@ -62,17 +62,20 @@ pub struct QueueMemory {
     pub ring: u64,
     /// The size of the ring in bytes: a power of two from 256 bytes to 1 GiB.
     pub ring_size: u64,
-    /// Eight aligned bytes, zeroed, where the GPU reports how far it has read.
+    /// Eight aligned bytes that hold `start`, where the GPU reports how far it has read.
     pub read_pointer: u64,
-    /// Eight aligned bytes, zeroed, where the host says how far it has written.
+    /// Eight aligned bytes that hold `start`, where the host says how far it has written.
     pub write_pointer: u64,
+    /// The first value of both pointers, a multiple of the ring's size. Only 0 is known to work on hardware.
+    pub start: u64,
 }
 
 impl QueueMemory {
     fn checked(self) -> Result<Self> {
         let sized = self.ring_size.is_power_of_two() && (256..=1 << 30).contains(&self.ring_size);
-        let aligned =
-            self.ring.is_multiple_of(256) && (self.read_pointer | self.write_pointer).is_multiple_of(8);
+        let aligned = self.ring.is_multiple_of(256)
+            && (self.read_pointer | self.write_pointer).is_multiple_of(8)
+            && self.start.is_multiple_of(self.ring_size);
         if sized && aligned { Ok(self) } else { Err(Error::QueueMemory(self)) }
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::ring::{Engine, Ring};
 use crate::bus::Bar;
-use crate::{Error, Gpu, QueueMemory, Result, pm4, sdma};
+use crate::{Error, Gpu, QueueMemory, Result, halves, pm4, sdma};
 
 // Offsets from the start of usable VRAM, which the host reaches through any size of BAR.
 const COPY_RING: u64 = 0;
@@ -47,17 +47,20 @@ pub(super) struct Engines {
 impl Engines {
     pub fn start(mut gpu: Gpu, first_value: u64) -> Result<Self> {
         let base = gpu.usable_vram().start;
-        gpu.bus().write(Bar::Vram, base + POINTERS, &[0, 0, 0, 0, 0, 0, 0, 0, first_value as u32, 0])?;
-        let queue = |engine, ring, ring_size, pointers| {
+        let queue = |engine, ring, ring_size: u64, pointers| {
             let address = |offset| Gpu::UNCACHED_VRAM + base + offset;
             let (read_pointer, write_pointer) = (address(pointers), address(pointers + 8));
-            let memory = QueueMemory { ring: address(ring), ring_size, read_pointer, write_pointer };
-            (memory, Ring::new(engine, base + ring, ring_size, base + pointers + 8))
+            let start = first_value / ring_size * ring_size;
+            let memory = QueueMemory { ring: address(ring), ring_size, read_pointer, write_pointer, start };
+            (memory, Ring::new(engine, base + ring, ring_size, base + pointers + 8, start))
         };
-        let (memory, compute) = queue(Engine::Compute, COMPUTE_RING, COMPUTE_RING_SIZE, POINTERS);
-        gpu.start_compute_queue(memory, Gpu::CACHED_VRAM + base + EOP)?;
-        let (memory, copy) = queue(Engine::Copy, COPY_RING, COPY_RING_SIZE, POINTERS + 16);
-        gpu.start_copy_queue(memory)?;
+        let (compute_memory, compute) = queue(Engine::Compute, COMPUTE_RING, COMPUTE_RING_SIZE, POINTERS);
+        let (copy_memory, copy) = queue(Engine::Copy, COPY_RING, COPY_RING_SIZE, POINTERS + 16);
+        let words =
+            [compute_memory.start, compute_memory.start, copy_memory.start, copy_memory.start, first_value];
+        gpu.bus().write(Bar::Vram, base + POINTERS, words.map(halves).as_flattened())?;
+        gpu.start_compute_queue(compute_memory, Gpu::CACHED_VRAM + base + EOP)?;
+        gpu.start_copy_queue(copy_memory)?;
         let (issued, completed) = (first_value, first_value);
         Ok(Self {
             gpu,

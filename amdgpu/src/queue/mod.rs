@@ -60,7 +60,10 @@ pub struct Queues {
 }
 
 impl Queues {
-    /// Starts both engines, and proves that the copy engine runs. The timeline begins at `first_value`.
+    /// Starts both engines, and proves that the copy engine runs.
+    ///
+    /// The timeline, the rings' pointers and the numbers of uploads begin at or just below `first_value`, which is 0
+    /// except to test their wraps.
     pub fn start(gpu: Gpu, first_value: u32) -> Result<Self> {
         let vram = gpu.usable_vram();
         let heap = Heap::new(Gpu::CACHED_VRAM + vram.start + engines::RESERVED..Gpu::CACHED_VRAM + vram.end);

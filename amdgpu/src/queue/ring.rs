@@ -16,7 +16,17 @@ pub(super) enum Engine {
     Copy,
 }
 
-/// Positions count words since the ring was started, and never wrap.
+impl Engine {
+    /// Its doorbell, and what one word adds to its pointers.
+    fn addressing(self) -> (u64, u64) {
+        match self {
+            Self::Compute => (Gpu::COMPUTE_DOORBELL, 1),
+            Self::Copy => (Gpu::COPY_DOORBELL, 4),
+        }
+    }
+}
+
+/// Positions count words, and never wrap.
 pub(super) struct Ring {
     engine: Engine,
     /// The VRAM offsets of the ring and of its write pointer.
@@ -33,10 +43,10 @@ pub(super) struct Ring {
 }
 
 impl Ring {
-    pub fn new(engine: Engine, base: u64, size: u64, write_pointer: u64) -> Self {
+    pub fn new(engine: Engine, base: u64, size: u64, write_pointer: u64, start: u64) -> Self {
         let (pending, segments) = (Vec::with_capacity(2048), VecDeque::with_capacity(64));
-        let (capacity, forecast) = (size / 4, Forecast::new());
-        Self { engine, base, write_pointer, capacity, published: 0, pending, segments, forecast }
+        let (capacity, published, forecast) = (size / 4, start / engine.addressing().1, Forecast::new());
+        Self { engine, base, write_pointer, capacity, published, pending, segments, forecast }
     }
 
     /// The timeline value that must be reached before a segment of `len` words fits, if it does not yet.
@@ -75,10 +85,7 @@ impl Ring {
         if !self.forecast.observe(&self.pending) {
             self.write_pending(bus)?;
         }
-        let (doorbell, units_per_word) = match self.engine {
-            Engine::Compute => (Gpu::COMPUTE_DOORBELL, 1),
-            Engine::Copy => (Gpu::COPY_DOORBELL, 4),
-        };
+        let (doorbell, units_per_word) = self.engine.addressing();
         let [old, new] = [self.published, end].map(|words| halves(words * units_per_word));
         bus.write(Bar::Vram, self.write_pointer, if old[1] == new[1] { &new[..1] } else { &new })?;
         bus.write(Bar::Doorbells, doorbell, &new)?;

@@ -20,7 +20,7 @@ const MARKER_BASE: u32 = 0x5100_0000;
 pub(super) const LARGEST_CHUNK: usize = STAGING_SIZE - MARKER_SIZE;
 pub(super) const HALF_CHUNK: usize = HALF - MARKER_SIZE;
 
-/// A place in the staging memory for one upload. Chunks are numbered from 1, and sent in that order.
+/// A place in the staging memory for one upload. Chunks are numbered, and sent in that order.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Chunk {
     number: u64,
@@ -45,16 +45,16 @@ pub(super) struct Staging {
 impl Staging {
     /// Overwrites what the boot left in the memory with the zeros that it puts at `spare`.
     pub fn start(engines: &mut Engines, spare: u64) -> Result<Self> {
-        let (windows, mut words) = (engines.gpu.windows(), Vec::new());
+        let (windows, first, mut words) = (engines.gpu.windows(), engines.issued, Vec::new());
         sdma::zero(&mut words, spare, STAGING_SIZE as u64);
         sdma::finish_copies(&mut words);
         sdma::copy(&mut words, windows.staging, spare, STAGING_SIZE as u64);
-        engines.gpu.bus().write_fence(0)?;
+        engines.gpu.bus().write_fence(first as u8)?;
         engines.append_copies(&words)?;
         engines.publish()?;
         engines.finish(engines.issued)?;
         let sector_ends = vec![0; STAGING_SIZE / SECTOR_SIZE];
-        Ok(Self { windows, sector_ends, occupants: [0; 2], sent: 0, drained: 0 })
+        Ok(Self { windows, sector_ends, occupants: [first; 2], sent: first, drained: first })
     }
 
     /// The GPU address of the memory's first byte.

@@ -170,6 +170,7 @@ registers! {
         CP_MQD_CONTROL 0:0x1FCB { priv_state: 8 };
         CP_HQD_EOP_BASE_ADDR 0:0x1FCE;
         CP_HQD_EOP_CONTROL 0:0x1FD0 { eop_size: 0..=5 };
+        CP_HQD_PQ_WPTR_LO 0:0x1FDF;
         CP_HQD_PQ_WPTR_HI 0:0x1FE0;
 
         SDMA0_CNTL 0:0x1C | 0:0xD { trap_enable: 0 };

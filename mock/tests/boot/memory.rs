@@ -94,10 +94,16 @@ fn bad_mappings_are_refused_and_change_nothing() -> Outcome {
 fn bad_queue_memory_is_refused() -> Outcome {
     let mut gpu = boot(&mock("gfx1200")).unwrap();
     let ring = Gpu::UNCACHED_VRAM + SPARE;
-    let good =
-        QueueMemory { ring, ring_size: PAGE, read_pointer: ring + PAGE, write_pointer: ring + PAGE + 8 };
+    let good = QueueMemory {
+        ring,
+        ring_size: PAGE,
+        read_pointer: ring + PAGE,
+        write_pointer: ring + PAGE + 8,
+        start: 0,
+    };
     let bad = [
         QueueMemory { ring: ring + 4, ..good },
+        QueueMemory { start: 4, ..good },
         QueueMemory { ring_size: 0, ..good },
         QueueMemory { ring_size: 3 * PAGE, ..good },
         QueueMemory { ring_size: 1 << 40, ..good },

@@ -164,8 +164,13 @@ impl Queue {
         gpu.bus().write(Bar::Vram, offset + Self::PAGE, &[0; 4])?;
         let ring = Gpu::UNCACHED_VRAM + offset;
         let pointers = ring + Self::PAGE;
-        let memory =
-            QueueMemory { ring, ring_size: Self::PAGE, write_pointer: pointers, read_pointer: pointers + 8 };
+        let memory = QueueMemory {
+            ring,
+            ring_size: Self::PAGE,
+            write_pointer: pointers,
+            read_pointer: pointers + 8,
+            start: 0,
+        };
         match engine {
             Engine::Compute => gpu.start_compute_queue(memory, pointers + Self::PAGE)?,
             Engine::Copy => gpu.start_copy_queue(memory)?,

@@ -169,12 +169,14 @@ fn start_recorded_queues(radeon: &Radeon, gpu: &mut Gpu, trace: &[Row]) -> Vec<S
         ring_size: 8 << 10,
         read_pointer: wide("CP_HQD_PQ_RPTR_REPORT_ADDR", ""),
         write_pointer: wide("CP_HQD_PQ_WPTR_POLL_ADDR", ""),
+        start: 0,
     };
     let copy = QueueMemory {
         ring: wide("SDMA0_QUEUE0_RB_BASE", "") << 8,
         ring_size: 1 << 20,
         read_pointer: wide("SDMA0_QUEUE0_RB_RPTR_ADDR", "_LO"),
         write_pointer: wide("SDMA0_QUEUE0_RB_WPTR_POLL_ADDR", "_LO"),
+        start: 0,
     };
     let end_of_pipe = wide("CP_HQD_EOP_BASE_ADDR", "") << 8;
 

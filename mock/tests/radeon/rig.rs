@@ -84,6 +84,7 @@ impl Rig {
             ring_size: RING_WORDS * 4,
             read_pointer: uncached(ring + RING_WORDS * 4),
             write_pointer: uncached(ring + RING_WORDS * 4 + 8),
+            start: 0,
         });
         gpu.bus().write(Bar::Vram, SIGNAL, &[0; 4])?;
         gpu.start_compute_queue(compute, cached(END_OF_PIPE))?;
