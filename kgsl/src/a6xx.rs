@@ -32,11 +32,6 @@ impl Field {
     pub const fn get(self, word: u32) -> u32 {
         (word & u32::MAX >> (u32::BITS - 1 - self.high)) >> self.low << self.shr
     }
-
-    /// Whether a word stores anything but zero.
-    pub const fn is_set(self, word: u32) -> bool {
-        self.get(word) != 0
-    }
 }
 
 /// A name, its number and its fields.

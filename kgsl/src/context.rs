@@ -75,7 +75,7 @@ impl Context {
             lost: OnceLock::new(),
         };
         let start = context.kgsl.queued_timestamp(id)?;
-        context.page.word(FENCE).write(start);
+        context.page.word(FENCE).store(start, Ordering::Release);
         context.submitted.store(start.into(), Ordering::Release);
         Ok(context)
     }
@@ -93,7 +93,7 @@ impl Context {
     /// The mark of the last submission that has finished. What it wrote can be read afterwards.
     pub fn finished(&self) -> u64 {
         let submitted = self.submitted();
-        let ahead = self.page.word(FENCE).read().wrapping_sub(submitted as u32) as i32;
+        let ahead = self.page.word(FENCE).load(Ordering::Acquire).wrapping_sub(submitted as u32) as i32;
         device_barrier();
         let finished = submitted.saturating_add_signed(ahead.into());
         self.seen.fetch_max(finished, Ordering::AcqRel);

@@ -8,10 +8,10 @@ use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use nix::errno::Errno;
 use parking_lot::RwLock;
-use volatile::VolatilePtr;
 
 use crate::abi::{self, MemoryFlags, PAGE_SIZE, SyncRange, TimestampEvent};
 use crate::error::require;
@@ -174,12 +174,12 @@ impl Object {
         Ok(())
     }
 
-    /// One aligned word, to be read or written in a single access.
-    pub fn word(&self, offset: usize) -> VolatilePtr<'_, u32> {
+    /// One aligned word, for loads and stores only: exchanges need cached memory.
+    pub fn word(&self, offset: usize) -> &AtomicU32 {
         let word = self.bytes(offset, size_of::<u32>()).ok().map(NonNull::cast::<u32>);
         let word = word.filter(|word| word.is_aligned()).expect("the driver's own offsets are valid");
-        // SAFETY: the word is aligned, and mapped for as long as `self` is borrowed.
-        unsafe { VolatilePtr::new(word) }
+        // SAFETY: the word is aligned and mapped for as long as `self` is borrowed, and the driver never copies it.
+        unsafe { AtomicU32::from_ptr(word.as_ptr()) }
     }
 
     /// Maintains the cache over a range, or returns the record with which the kernel will.
