@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::{Error, Result};
 
@@ -20,9 +20,7 @@ pub(super) struct Worker<J> {
 
 struct Shared<J> {
     state: Mutex<State<J>>,
-    /// Wakes the thread.
-    given: Condvar,
-    /// Wakes those who wait for it.
+    /// Wakes those who wait for the thread.
     progressed: Condvar,
 }
 
@@ -38,7 +36,7 @@ impl<J: Send + 'static> Worker<J> {
     pub(super) fn spawn(name: &str, mut run: impl FnMut(&J) -> Result<()> + Send + 'static) -> Result<Self> {
         let waiting = VecDeque::with_capacity(MAX_WAITING);
         let state = Mutex::new(State { waiting, given: 0, done: 0, failure: None, closed: false });
-        let shared = Arc::new(Shared { state, given: Condvar::new(), progressed: Condvar::new() });
+        let shared = Arc::new(Shared { state, progressed: Condvar::new() });
         let theirs = shared.clone();
         let thread = thread::Builder::new().name(name.into()).spawn(move || theirs.serve(&mut run));
         let unavailable = |cause| Error::Unavailable { device: name.into(), reason: format!("{cause}") };
@@ -54,7 +52,7 @@ impl<J: Send + 'static> Worker<J> {
             state.waiting.push_back(job);
             state.given += 1;
         }
-        self.shared.given.notify_one();
+        self.wake();
         Ok(state.given)
     }
 
@@ -78,6 +76,12 @@ impl<J: Send + 'static> Worker<J> {
     }
 }
 
+impl<J> Worker<J> {
+    fn wake(&self) {
+        self.thread.iter().for_each(|handle| handle.thread().unpark());
+    }
+}
+
 impl<J> Shared<J> {
     fn serve(&self, run: &mut dyn FnMut(&J) -> Result<()>) {
         while let Some(job) = self.next() {
@@ -96,7 +100,10 @@ impl<J> Shared<J> {
 
     fn next(&self) -> Option<J> {
         let mut state = self.state.lock();
-        self.given.wait_while(&mut state, |state| state.waiting.is_empty() && !state.closed);
+        while state.waiting.is_empty() && !state.closed {
+            // parking_lot lists its sleepers for the whole process, so a forked child would inherit a dead one.
+            MutexGuard::unlocked(&mut state, thread::park);
+        }
         if state.closed { None } else { state.waiting.pop_front() }
     }
 }
@@ -108,7 +115,7 @@ impl<J> Drop for Worker<J> {
         state.closed = true;
         let idle = state.done == state.given;
         drop(state);
-        self.shared.given.notify_one();
+        self.wake();
         if let Some(thread) = self.thread.take().filter(|_| idle) {
             _ = thread.join();
         }

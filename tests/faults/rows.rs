@@ -9,7 +9,7 @@ use hcq::{Device, Error, Recording, RecordingBuilder, Replay, Target};
 use hcq_test_support::{Outcome, Skip, Trial, trials};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::time::ClockId;
-use nix::unistd::{ForkResult, fork};
+use nix::unistd::{ForkResult, alarm, fork};
 
 use crate::process::memory;
 use crate::{INPUT_WORDS, run_frames, summing};
@@ -26,9 +26,11 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn a_forked_child_cannot_touch_its_parents_gpu() -> Outcome {
+    const OPENS: usize = 20;
     for name in MOCKS {
         let device = Device::open(name).unwrap();
         let mut replay = Replay::new(&device, &summing(device.target())).unwrap();
+        device.synchronize().unwrap();
         // SAFETY: the only other thread is the mock's, which is idle, and the child never returns.
         let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
             let uses = [run_frames(&mut replay, 1, drop), device.buffer(4).map(drop), device.synchronize()];
@@ -36,8 +38,13 @@ fn a_forked_child_cannot_touch_its_parents_gpu() -> Outcome {
                 .iter()
                 .all(|outcome| outcome.as_ref().is_err_and(|error| error.to_string().contains("forked")));
             drop((replay, device));
-            let own = Device::open(name)
-                .and_then(|own| run_frames(&mut Replay::new(&own, &summing(own.target()))?, 2, drop));
+            // New threads take the stacks of the parent's, and new locks land all over parking_lot's table.
+            alarm::set(120);
+            let own = (1..=OPENS).try_for_each(|count| {
+                Vec::leak(vec![0u8; 64 * count]);
+                let own = Device::open(name)?;
+                run_frames(&mut Replay::new(&own, &summing(own.target()))?, 2, drop)
+            });
             std::process::exit(i32::from(!is_refused || own.is_err()));
         };
         assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
-use std::thread::JoinHandle;
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -96,7 +96,6 @@ impl Machine {
 
 struct Shared {
     machine: Mutex<Machine>,
-    wake_gpu: Condvar,
     wake_host: Condvar,
 }
 
@@ -105,7 +104,8 @@ impl Shared {
         let mut machine = self.machine.lock();
         while !machine.schedule.closing {
             if !machine.may_run() {
-                self.wake_gpu.wait(&mut machine);
+                // Unlike parking_lot, this leaves no trace for a forked child.
+                MutexGuard::unlocked(&mut machine, thread::park);
                 continue;
             }
             if let Some(launch) = machine.run_one() {
@@ -142,7 +142,7 @@ pub struct Worker {
 impl Worker {
     pub fn start(machine: Machine) -> Self {
         let machine = Mutex::new(machine);
-        let shared = Arc::new(Shared { machine, wake_gpu: Condvar::new(), wake_host: Condvar::new() });
+        let shared = Arc::new(Shared { machine, wake_host: Condvar::new() });
         let for_thread = Arc::clone(&shared);
         Self { shared, thread: Some(accounting::spawn("mock radeon", move || for_thread.run())) }
     }
@@ -153,8 +153,12 @@ impl Worker {
 
     pub fn wake(&self, machine: &Machine) {
         if machine.may_run() {
-            self.shared.wake_gpu.notify_one();
+            self.unpark();
         }
+    }
+
+    fn unpark(&self) {
+        self.thread.iter().for_each(|handle| handle.thread().unpark());
     }
 
     /// Waits until the GPU writes to `range` or can do no more, for at most `patience`.
@@ -184,7 +188,7 @@ impl Worker {
                 self.await_write(machine, range, duration);
             }
         } else if machine.queues.are_unfinished() {
-            MutexGuard::unlocked(machine, || std::thread::sleep(duration));
+            MutexGuard::unlocked(machine, || thread::sleep(duration));
         }
     }
 }
@@ -192,7 +196,7 @@ impl Worker {
 impl Drop for Worker {
     fn drop(&mut self) {
         self.lock().schedule.closing = true;
-        self.shared.wake_gpu.notify_one();
+        self.unpark();
         if self.thread.take().is_some_and(|thread| thread.join().is_err()) {
             log::error!("the mock Radeon's thread panicked");
         }

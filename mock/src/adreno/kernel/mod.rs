@@ -7,6 +7,9 @@ mod pages;
 #[deny(unsafe_code)]
 mod ring;
 
+use std::sync::OnceLock;
+use std::thread::Thread;
+
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub use self::objects::Objects;
@@ -21,8 +24,10 @@ pub struct Kernel {
     pub traits: Traits,
     pub faults: Faults,
     state: Mutex<State>,
-    /// Announces each change to the ring or to a context.
+    /// Wakes the callers.
     changed: Condvar,
+    /// It idles in `thread::park`, which unlike parking_lot leaves no trace for a forked child.
+    gpu: OnceLock<Thread>,
 }
 
 pub struct State {
@@ -42,10 +47,16 @@ impl Kernel {
             statistics: Statistics::default(),
             ledger: Default::default(),
         };
-        Self { traits, faults, state: Mutex::new(state), changed: Condvar::new() }
+        Self { traits, faults, state: Mutex::new(state), changed: Condvar::new(), gpu: OnceLock::new() }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock()
+    }
+
+    /// Tells every thread of a change to the ring or to a context.
+    fn announce(&self) {
+        self.changed.notify_all();
+        self.gpu.get().into_iter().for_each(Thread::unpark);
     }
 }

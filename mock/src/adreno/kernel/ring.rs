@@ -4,9 +4,11 @@
 //! more now and then, and one that never calls at all gets everything after a second.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use parking_lot::MutexGuard;
 
 use super::{Kernel, State};
 use crate::schedule::Late;
@@ -152,7 +154,7 @@ impl Kernel {
         let mut state = self.lock();
         let context = state.ring.contexts.remove(&id).ok_or(Errno::EINVAL)?;
         state.invalidate(id);
-        self.changed.notify_all();
+        self.announce();
         self.changed.wait_while(&mut state, |state| state.ring.running == Some(id));
         context.frees.into_iter().for_each(|(_, object)| state.objects.finish_free(object));
         Ok(())
@@ -192,7 +194,7 @@ impl Kernel {
             watched,
             queued_at: Instant::now(),
         });
-        self.changed.notify_all();
+        self.announce();
         outcome.map(|()| timestamp)
     }
 
@@ -254,7 +256,7 @@ impl Kernel {
     /// Closes the descriptor, which ends the GPU's thread.
     pub fn close(&self) {
         self.lock().ring.closed = true;
-        self.changed.notify_all();
+        self.announce();
     }
 
     fn look(&self, id: u32, read: impl FnOnce(&mut Context) -> u32) -> Result<u32, Errno> {
@@ -268,7 +270,7 @@ impl Kernel {
     fn release(&self, ring: &mut Ring, number: Option<u64>) {
         if let Some(number) = number.filter(|&number| number > ring.released) {
             ring.released = number;
-            self.changed.notify_all();
+            self.announce();
         }
     }
 }
@@ -278,19 +280,20 @@ impl Kernel {
     /// Sleeps until a submission may run. There is none once the descriptor is closed.
     pub fn next_submission(&self) -> Option<Submission> {
         let mut state = self.lock();
+        self.gpu.get_or_init(thread::current);
         while !state.ring.closed {
             let ring = &mut state.ring;
             let Some(next) = ring.waiting.front() else {
-                self.changed.wait(&mut state);
+                MutexGuard::unlocked(&mut state, thread::park);
                 continue;
             };
             let latest = next.queued_at + PATIENCE;
             if ring.late.is_none() || next.number <= ring.released || Instant::now() >= latest {
                 ring.running = Some(next.context);
-                self.changed.notify_all();
+                self.announce();
                 return ring.waiting.pop_front();
             }
-            self.changed.wait_until(&mut state, latest);
+            MutexGuard::unlocked(&mut state, || thread::park_timeout(latest - Instant::now()));
         }
         None
     }
@@ -317,7 +320,7 @@ impl Kernel {
             }
         }
         state.free_retired(id);
-        self.changed.notify_all();
+        self.announce();
     }
 }
 
