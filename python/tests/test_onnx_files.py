@@ -48,7 +48,9 @@ def test_names_stay_text(write, device):
 
 
 def test_corners_of_the_specification(write):
-    text = "(float[2,2] x) => (float[2,2] unit, float[2,2] bent) { unit = LpNormalization(x) bent = Celu<alpha=-1.0>(x) }"
+    text = (
+        "(float[2,2] x) => (float[2,2] unit, float[2,2] bent) { unit = LpNormalization(x) bent = Celu<alpha=-1.0>(x) }"
+    )
     found = run(write(text), x=[[0, 0], [3, -4]])
     np.testing.assert_allclose(found["unit"], [[0, 0], [0.6, -0.8]], rtol=1e-5)
     np.testing.assert_allclose(found["bent"], [[0, 0], [3, 1 - np.exp(4)]], rtol=1e-5)
