@@ -47,13 +47,9 @@ def test_names_stay_text(write, device):
     assert run(write("(float[1] x) => (float[1] y) { y = Neg(x) }", rename), device, **{name: [1]}) == {name * 2: [-1]}
 
 
-def test_corners_of_the_specification(write):
-    text = (
-        "(float[2,2] x) => (float[2,2] unit, float[2,2] bent) { unit = LpNormalization(x) bent = Celu<alpha=-1.0>(x) }"
-    )
-    found = run(write(text), x=[[0, 0], [3, -4]])
-    np.testing.assert_allclose(found["unit"], [[0, 0], [0.6, -0.8]], rtol=1e-5)
-    np.testing.assert_allclose(found["bent"], [[0, 0], [3, 1 - np.exp(4)]], rtol=1e-5)
+def test_celu_takes_a_negative_alpha(write):
+    found = run(write("(float[3] x) => (float[3] y) { y = Celu<alpha=-1.0>(x) }"), x=[0, 3, -4])
+    np.testing.assert_allclose(found["y"], [0, 3, 1 - np.exp(4)], rtol=1e-5)
 
 
 def test_external_weights_stay_inside_the_folder(write, tmp_path):

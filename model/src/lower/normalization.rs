@@ -95,8 +95,8 @@ fn mean_variance<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
 
 fn unit_length<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
     let axis = call.axis(-1)?;
-    let length = norm(call, |x| x.sum(&[axis]))?;
-    Ok((call.x()? / length).unless(length.equal(0), 0))
+    // A zero vector gives NaN, as ONNX's own test demands, although onnxruntime gives zero.
+    Ok(call.x()? / norm(call, |x| x.sum(&[axis]))?)
 }
 
 fn local_response<'g>(call: &Call<'g>) -> Lowered<Tensor<'g>> {
