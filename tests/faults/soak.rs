@@ -9,8 +9,10 @@ use crate::process::{holdings, memory};
 use crate::{is_exhaustive, run_frames, summing};
 
 pub fn trials() -> Vec<Trial> {
-    let devices = ["mock:a630,timestamp=4294965000", "mock:gfx1200,prompt,timeline=4294963000"];
-    devices.map(|name| trial(format!("soak::{name}"), move || soak(name))).into()
+    let chips = if is_exhaustive() { &["gfx1200", "gfx1100", "gfx1201"][..] } else { &["gfx1200"] };
+    let radeons = chips.iter().map(|chip| format!("mock:{chip},prompt,timeline=4294963000"));
+    let devices = ["mock:a630,timestamp=4294965000".to_owned()].into_iter().chain(radeons);
+    devices.map(|name| trial(format!("soak::{name}"), move || soak(&name))).collect()
 }
 
 fn soak(name: &str) -> Outcome {
