@@ -35,6 +35,21 @@ pub struct DeviceInfo {
     pub tick_ns: Option<f64>,
     /// Whether kernels may use half precision.
     pub half_precision: bool,
+    /// What it offers beyond the other devices of its target.
+    pub extras: Extras,
+}
+
+/// What a WebGPU adapter offers that not all do. The default is nothing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Extras {
+    /// The fewest threads of a subgroup, if kernels may use subgroups.
+    pub subgroup_threads: Option<u32>,
+    /// The side of its cooperative matrices, which sum products of halves in float32. All its subgroups then have
+    /// one size.
+    pub matrix_side: Option<u32>,
+    /// The bytes of workgroup memory, if there are more than 16 KiB.
+    pub workgroup_bytes: Option<u32>,
 }
 
 /// The traffic between the host and a device since it was opened.

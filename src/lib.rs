@@ -54,7 +54,7 @@ mod tensor;
 
 pub use backend::{Listing, list as devices};
 pub use buffer::{ALIGNMENT, Buffer, HostBuffer};
-pub use device::{Counters, DEFAULT_TIMEOUT, Device, DeviceInfo, Program};
+pub use device::{Counters, DEFAULT_TIMEOUT, Device, DeviceInfo, Extras, Program};
 pub use error::{Error, FaultKind, Result};
 pub use files::{CHUNK_SIZE, ModelFile, write_whole};
 #[cfg(feature = "adreno")]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
-use hcq::{Device, Recording, Target};
+use hcq::{Device, Recording};
 use hcq_model::{Model, Options, Progress};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
@@ -47,10 +47,10 @@ pub struct ModelArgs {
 }
 
 impl ModelArgs {
-    /// Compiles the model for `target` and for `inputs`, or opens it if it is compiled.
-    pub fn recording(&self, target: Target, inputs: &Npz) -> Result<Recording> {
+    /// Compiles the model for `device` and for `inputs`, or opens it if it is compiled.
+    pub fn recording(&self, device: &Device, inputs: &Npz) -> Result<Recording> {
         let options = Options { examples: inputs.examples(), ..self.options()? };
-        Ok(hcq_model::recording(&self.model, target, &options)?)
+        Ok(hcq_model::recording_for(device, &self.model, &options)?)
     }
 
     pub fn options(&self) -> Result<Options> {

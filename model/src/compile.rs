@@ -1,17 +1,18 @@
 //! From an ONNX model to a recording.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::io::Read;
 use std::path::Path;
 
-use hcq::{DType, ModelFile, Recording, RecordingBuilder, Span, Target};
+use hcq::{DType, Device, ModelFile, Recording, RecordingBuilder, Span, Target};
 
 use crate::graph::{Form, Id, MAX_ELEMENTS};
-use crate::kernel::{Generator, Launch, Layout, Machine, Schedule, Storage, Stored, order};
+use crate::kernel::{Generator, Layout, Machine, Schedule, Storage, Stored};
 use crate::lower::{Program, lower};
 use crate::onnx::Onnx;
+use crate::steps::{Step, steps};
 use crate::target::Compiler;
-use crate::tune::{Tuning, tune};
+use crate::tune::Tuning;
 use crate::{Error, Options, Result, thneed};
 
 /// The key of the metadata that holds the values of fixed inputs, as JSON.
@@ -21,8 +22,6 @@ pub const HALF_PRECISION: &str = "hcq.half_precision";
 
 /// The key of the metadata that says where a recording was tuned, and what was chosen.
 const TUNING: &str = "hcq.tuning";
-/// A larger result is not computed before its turn.
-const MAX_EARLY_ELEMENTS: usize = 1 << 17;
 
 /// Compiles an ONNX file. It needs no GPU.
 pub fn compile(path: impl AsRef<Path>, target: Target, options: &Options) -> Result<Recording> {
@@ -77,6 +76,11 @@ pub fn recording(path: impl AsRef<Path>, target: Target, options: &Options) -> R
     Ok(recording)
 }
 
+/// As [`recording`], with all that one device offers.
+pub fn recording_for(device: &Device, path: impl AsRef<Path>, options: &Options) -> Result<Recording> {
+    recording(path, device.target(), &Options { extras: device.info().extras, ..options.clone() })
+}
+
 /// Refuses options that come too late for a compiled model.
 fn check_compiled(
     path: &Path,
@@ -113,14 +117,17 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
     let mut program = lower(onnx, options)?;
     let compiler = Compiler::find(target, options)?;
     options.report("reading", 1, 1);
-    let results = program.states.iter().flat_map(|state| [state.next, state.update]);
-    let schedule =
-        Schedule::new(&program.nodes, program.outputs.iter().map(|output| output.1).chain(results));
+    let schedule = Schedule::new(&program.nodes, program.results());
     let storage = storage(&mut program, &schedule, options.fp16)?;
 
     let graph = Stored { nodes: &program.nodes, storage: &storage };
-    let generator = Generator { graph, machine: Machine::of(target), lowered: options.fp16 };
-    let (steps, ranks) = steps(&program, &schedule, &generator, &compiler, options)?;
+    let generator = Generator {
+        graph,
+        schedule: &schedule,
+        machine: Machine::of(target, options.extras),
+        lowered: options.fp16,
+    };
+    let (steps, ranks) = steps(&program, &generator, &compiler, options)?;
 
     let (mut numbers, mut kernels) = (HashMap::new(), Vec::new());
     for Step { launch, .. } in &steps {
@@ -133,7 +140,7 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
 
     let mut builder = RecordingBuilder::new(target);
     let mut spans = ports(&mut builder, &program);
-    for Step { root, launch } in &steps {
+    for Step { roots, launch } in &steps {
         let span = |&(id, layout): &(Id, Layout)| {
             *spans.entry((id, layout)).or_insert_with(|| match generator.constant(id, layout) {
                 Some(bytes) => builder.constant(bytes),
@@ -143,9 +150,12 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
             })
         };
         let arguments: Vec<_> = launch.arguments.iter().map(span).collect();
-        let main = schedule.kernels[root].reductions.last().unwrap_or(root);
-        let origin = program.nodes[*main].origin.map(|origin| program.origins[origin]);
-        let label = origin.map_or("copy".into(), |node| format!("{} {}", node.op_type, node.label()));
+        let label = |root: &Id| {
+            let main = schedule.kernels[root].reductions.last().unwrap_or(root);
+            let origin = program.nodes[*main].origin.map(|origin| program.origins[origin]);
+            origin.map_or("copy".into(), |node| format!("{} {}", node.op_type, node.label()))
+        };
+        let label = Vec::from_iter(roots.iter().map(label)).join(", ");
         log::debug!("{label:?}: {}", launch.design);
         builder.exec(label, &kernels[numbers[&launch.kernel]], launch.groups, arguments);
     }
@@ -164,56 +174,6 @@ fn translate(onnx: &Onnx, target: Target, options: &Options) -> Result<Recording
         recording.metadata.insert(FIXED_INPUTS.into(), fixed);
     }
     Ok(recording)
-}
-
-/// The kernel that stores a node.
-struct Step {
-    root: Id,
-    launch: Launch,
-}
-
-/// The kernels in the order in which they run, and the rank of the plan that tuning chose for each distinct one.
-fn steps(
-    program: &Program,
-    schedule: &Schedule,
-    generator: &Generator,
-    compiler: &Compiler,
-    options: &Options,
-) -> Result<(Vec<Step>, Vec<usize>)> {
-    let generate = |root: Id, rank| generator.generate(root, &schedule.kernels[&root], rank);
-    let mut steps = Vec::new();
-    for (done, &root) in
-        schedule.kernels.keys().enumerate().filter(|&(_, &root)| program.nodes[root].count() > 0)
-    {
-        options.watch.check("a model to compile")?;
-        options.report("generating", done, schedule.kernels.len());
-        steps.push(Step { root, launch: generate(root, 0).expect("there is always a plan") });
-    }
-    let mut ranks = Vec::new();
-    if let Some(tuning) = &options.tuning {
-        let (mut numbers, mut roots) = (HashMap::new(), Vec::new());
-        let number = |Step { root, launch }: &Step| {
-            *numbers.entry((launch.kernel.clone(), launch.groups)).or_insert_with(|| {
-                roots.push(*root);
-                roots.len() - 1
-            })
-        };
-        let numbers: Vec<_> = steps.iter().map(number).collect();
-        ranks = tune(tuning, roots.len(), |number, rank| generate(roots[number], rank), compiler, options)?;
-        for (step, number) in steps.iter_mut().zip(numbers) {
-            generate(step.root, ranks[number]).into_iter().for_each(|launch| step.launch = launch);
-        }
-    }
-    let updates: HashSet<_> = program.states.iter().map(|state| state.update).collect();
-    let phases = order::phases(steps.iter().map(|&Step { root, ref launch }| order::Task {
-        writes: root,
-        reads: launch.arguments[1..].iter().map(|(id, _)| *id).collect(),
-        stays: program.nodes[root].count() > MAX_EARLY_ELEMENTS,
-        is_update: updates.contains(&root),
-    }));
-    let mut phased: Vec<_> = phases.into_iter().zip(steps).collect();
-    phased.sort_by_key(|(phase, _)| *phase);
-    Ok((phased.into_iter().map(|(_, step)| step).collect(), ranks))
 }
 
 /// The type in memory of each node that is there.

@@ -33,13 +33,16 @@ mod numpy;
 mod onnx;
 mod options;
 mod slices;
+mod steps;
 mod summary;
 mod target;
 mod thneed;
 mod tune;
 
 pub use array::{Array, Element};
-pub use compile::{FileKind, HALF_PRECISION, compile, compile_bytes, find_compiler, recording};
+pub use compile::{
+    FileKind, HALF_PRECISION, compile, compile_bytes, find_compiler, recording, recording_for,
+};
 pub use error::{Error, Result};
 pub use half::f16;
 pub use lower::{NEXT, operators};

@@ -33,7 +33,7 @@ enum Place<'m> {
 impl Model {
     /// Loads a saved recording, or compiles an ONNX file for the device and loads that.
     pub fn load(device: &Device, path: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        Self::with_options(device, &crate::recording(path, device.target(), options)?, options)
+        Self::with_options(device, &crate::recording_for(device, path, options)?, options)
     }
 
     /// Loads a recording.

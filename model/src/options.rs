@@ -17,6 +17,8 @@ pub struct Options {
     pub examples: BTreeMap<String, Array>,
     /// Stores weights and activations in half precision. Arithmetic, inputs and outputs stay as they are.
     pub fp16: bool,
+    /// What kernels may use of one WebGPU adapter. By default they run on all. Loading for a device sets its own.
+    pub extras: hcq::Extras,
     /// OpenCL C by kernel name, for a `.thneed` file that lacks it.
     pub sources: BTreeMap<String, String>,
     /// The compiler for Radeons. By default `clang-19`, or else a newer one.
@@ -50,10 +52,11 @@ pub struct Progress {
 
 impl Default for Options {
     fn default() -> Self {
-        let (shapes, examples, sources, mesa, watch) = Default::default();
+        let (shapes, examples, extras, sources, mesa, watch) = Default::default();
         Self {
             shapes,
             examples,
+            extras,
             sources,
             fp16: false,
             clang: None,

@@ -161,7 +161,7 @@ impl Runner {
                 (Device::open(name)?, (warp_name != name).then(|| Device::open(warp_name)).transpose()?);
             let parts: Vec<_> = files
                 .iter()
-                .map(|file| hcq_model::recording(file, device.target(), options))
+                .map(|file| hcq_model::recording_for(&device, file, options))
                 .collect::<Result<_, _>>()?;
             camera::Runner::new(
                 &device,

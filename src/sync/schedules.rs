@@ -50,6 +50,7 @@ impl Backend for Lazy {
             max_groups: [0; 3],
             tick_ns: None,
             half_precision: false,
+            extras: Default::default(),
         }
     }
 

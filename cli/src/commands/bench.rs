@@ -85,7 +85,7 @@ pub fn run(args: Args) -> Result<()> {
     let inputs = args.inputs.as_deref().map(Npz::read).transpose()?.unwrap_or_default();
     let device = args.device.open()?;
     let (open_usb_transfers, start) = (device.counters().usb_transfers, Instant::now());
-    let recording = args.model.recording(device.target(), &inputs)?;
+    let recording = args.model.recording(&device, &inputs)?;
     let mut model = loading::load(&device, &recording)?;
     let load_ms = milliseconds(start.elapsed());
     let mut frame = Frame::new(&mut model, inputs.inputs_of(&recording)?)?;

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use hcq::{Device, Port, Recording, Sample, Target};
 use hcq_model::{Array, FileKind, NEXT, Options, Tuning};
 
@@ -16,14 +16,14 @@ pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
     /// a630, gfx1100, gfx1200, gfx1201, webgpu, opencl or cuda
-    #[arg(short, long, required_unless_present = "tune")]
+    #[arg(short, long, required_unless_present_any = ["tune", "device"])]
     target: Option<Target>,
     /// Time several plans for each kernel on a device, and keep the fastest
     #[arg(long)]
     tune: bool,
-    /// The device to tune on
-    #[arg(short, long, default_value = "auto", requires = "tune")]
-    device: String,
+    /// Use all that this device offers, and tune on it [default with --tune: auto]
+    #[arg(short, long)]
+    device: Option<String>,
     /// The time to tune for
     #[arg(long, value_name = "SECONDS", default_value_t = 60, requires = "tune")]
     budget: u32,
@@ -47,11 +47,16 @@ pub fn run(args: Args) -> Result<()> {
         args.output.display()
     );
     let sample: Vec<_> = args.sample.iter().map(|path| Npz::read(path)).collect::<Result<_>>()?;
-    let device = args.tune.then(|| Device::open(&args.device)).transpose()?;
+    let device = args.device.as_deref().or(args.tune.then_some("auto")).map(Device::open).transpose()?;
     let target = args.target.or(device.as_ref().map(Device::target)).context("there is no target")?;
-    let tuning = device.map(|device| Tuning { device, budget: Duration::from_secs(args.budget.into()) });
+    if let Some(device) = device.as_ref().filter(|device| device.target() != target && !args.tune) {
+        bail!("{} runs {}, not {target}", device.name(), device.target());
+    }
+    let extras = device.as_ref().map(|device| device.info().extras).unwrap_or_default();
+    let budget = Duration::from_secs(args.budget.into());
     let options = Options {
-        tuning,
+        extras,
+        tuning: device.filter(|_| args.tune).map(|device| Tuning { device, budget }),
         examples: sample.first().map(Npz::examples).unwrap_or_default(),
         ..args.model.options()?
     };

@@ -28,7 +28,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let inputs = args.inputs.as_deref().map(Npz::read).transpose()?.unwrap_or_default();
     let device = args.device.open()?;
-    let recording = args.model.recording(device.target(), &inputs)?;
+    let recording = args.model.recording(&device, &inputs)?;
     let inputs = inputs.inputs_of(&recording)?;
     let mut model = loading::load(&device, &recording)?;
     inputs.iter().try_for_each(|(name, array)| model.set_array(name, array))?;

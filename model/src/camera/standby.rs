@@ -46,7 +46,7 @@ impl BigModel {
                 (Device::open(&name)?, Options { watch: watch.clone(), ..options.clone() });
             let parts = files
                 .iter()
-                .map(|file| crate::recording(file, device.target(), &options))
+                .map(|file| crate::recording_for(&device, file, &options))
                 .collect::<Result<_>>()?;
             Ok((device, parts))
         })

@@ -9,9 +9,11 @@ use super::prune::prune;
 #[derive(Default)]
 pub struct Builder {
     pub buffers: Vec<Buffer>,
-    pub shared: Vec<Array>,
+    shared: Vec<Array>,
     /// The halves that one load or store may move, if more than other elements.
     pub half_lanes: usize,
+    /// See [`Kernel::subgroup`].
+    pub subgroup: usize,
     types: Vec<Type>,
     definitions: HashMap<Value, Expr>,
     /// For each half that was loaded: where from, with how many others, and its place among them.
@@ -31,8 +33,8 @@ struct Block {
 
 impl Builder {
     pub fn finish(self, workgroup: u32) -> Kernel {
-        let Self { buffers, shared, types, block, .. } = self;
-        prune(Kernel { workgroup, buffers, shared, types, body: block.statements })
+        let Self { buffers, shared, subgroup, types, block, .. } = self;
+        prune(Kernel { workgroup, subgroup: subgroup as u32, buffers, shared, types, body: block.statements })
     }
 
     pub fn type_of(&self, value: Value) -> Type {
@@ -44,6 +46,11 @@ impl Builder {
             Memory::Buffer(index) => self.buffers[index].array,
             Memory::Shared(index) => self.shared[index],
         }
+    }
+
+    pub fn workgroup_array(&mut self, array: Array) -> Memory {
+        self.shared.push(array);
+        Memory::Shared(self.shared.len() - 1)
     }
 
     pub fn fresh(&mut self, ty: Type) -> Value {
@@ -139,7 +146,7 @@ impl Builder {
         values
     }
 
-    fn load_as(&mut self, memory: Memory, index: Value, count: usize, ty: Type) -> Vec<Value> {
+    pub fn load_as(&mut self, memory: Memory, index: Value, count: usize, ty: Type) -> Vec<Value> {
         let key = (memory, index, count, ty);
         if let Some(values) = self.blocks().find_map(|block| block.loads.get(&key)) {
             return values.clone();

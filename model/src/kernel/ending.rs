@@ -23,7 +23,7 @@ impl Ending<'_> {
     /// Computes and stores the results at some places, unless `active` is false.
     pub fn store(&self, e: &mut Evaluator, active: Option<Value>, places: Vec<Place>) {
         let nodes = e.graph.nodes;
-        let mut results = Vec::new();
+        let (mut target, mut results) = (Memory::Buffer(0), Vec::new());
         for Place { mut at, total } in places {
             e.set_total(total);
             let inside = e.inside(&at, self.results);
@@ -35,9 +35,10 @@ impl Ending<'_> {
                     view.inverse(&source.shape, &node.shape).expect("the view shows each element once");
                 at = e.through(&inverse, &at, &source.shape, &node.shape);
             }
-            let (index, number) = e.result(&at);
+            let ((memory, index), number) = e.result(&at);
+            target = memory;
             results.push((index, condition, number));
         }
-        e.store(Memory::Buffer(0), results);
+        e.store(target, results);
     }
 }

@@ -29,12 +29,25 @@ pub struct Evaluator<'a> {
     pub vector: Index,
     /// Whether loops are written out.
     pub is_flat: bool,
+    /// Whether it may have reached for rows that another workgroup holds, which makes the kernel useless.
+    pub strays: bool,
+    /// The node that is being computed.
+    root: Id,
+    windows: HashMap<Id, Window>,
     known: HashMap<(Id, Vec<Index>), Number>,
+}
+
+/// The rows of a node that a workgroup keeps in its own memory.
+struct Window {
+    memory: Memory,
+    /// Where they start along the outer axes.
+    origin: Vec<Index>,
+    shape: Vec<usize>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(graph: Stored<'a>, root: Id) -> Self {
-        let (code, totals, known) = Default::default();
+        let (code, totals, windows, known) = Default::default();
         let mut evaluator = Self {
             code,
             graph,
@@ -42,10 +55,28 @@ impl<'a> Evaluator<'a> {
             totals,
             vector: Index::default(),
             is_flat: false,
+            strays: false,
+            root,
+            windows,
             known,
         };
         evaluator.bind(root, Layout::of(&graph.nodes[root]));
         evaluator
+    }
+
+    /// Turns to the computing of another node.
+    pub fn begin(&mut self, root: Id) {
+        self.root = root;
+        self.totals.clear();
+        self.known.clear();
+    }
+
+    /// Keeps `height` rows of a node of floats in workgroup memory. They lie along the last axis of `origin`.
+    pub fn keep_in_workgroup(&mut self, id: Id, origin: &[Index], height: usize) {
+        let shape =
+            [&vec![1; origin.len() - 1], &[height][..], &self.graph.nodes[id].shape[origin.len()..]].concat();
+        let memory = self.code.workgroup_array(Storage(DType::F32).array(count(&shape)));
+        self.windows.insert(id, Window { memory, origin: origin.to_vec(), shape });
     }
 
     fn storage(&self, id: Id) -> Storage {
@@ -67,6 +98,14 @@ impl<'a> Evaluator<'a> {
 
     /// The buffer that holds a node, and the index there of an element's first word.
     fn address(&mut self, id: Id, at: &[Index]) -> (Memory, Index) {
+        if let Some(Window { memory, origin, shape }) = self.windows.get(&id) {
+            let mut at = at.to_vec();
+            for ((at, start), &length) in at.iter_mut().zip(origin).zip(shape) {
+                *at = at.clone() + start.clone() * -1;
+                self.strays |= !self.code.is_below(at, length);
+            }
+            return (*memory, Index::dot(&at, &strides(shape)));
+        }
         let node = &self.graph.nodes[id];
         let buffer = self
             .arguments
@@ -112,9 +151,8 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The kernel's result at some coordinates, and where it goes.
-    pub fn result(&mut self, at: &[Index]) -> (Index, Number) {
-        let root = self.arguments[0].0;
-        (self.address(root, at).1, self.element(root, at))
+    pub fn result(&mut self, at: &[Index]) -> ((Memory, Index), Number) {
+        (self.address(self.root, at), self.element(self.root, at))
     }
 
     /// An element of a node. Coordinates out of range give some value, and touch no memory out of range.
@@ -127,7 +165,7 @@ impl<'a> Evaluator<'a> {
             return number;
         }
         let number = match self.graph.storage[id] {
-            Some(storage) if id != self.arguments[0].0 => {
+            Some(storage) if id != self.root => {
                 let (memory, index) = self.address(id, at);
                 self.load(memory, index, storage)
             }

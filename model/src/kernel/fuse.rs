@@ -11,7 +11,7 @@ use hcq::DType;
 use crate::graph::{Form, Id, Node, Op, View};
 
 /// WebGPU promises eight storage buffers, and one is for the result.
-const MAX_READS: usize = 7;
+pub const MAX_READS: usize = 7;
 /// Chains are cut at this length, to bound the size of a kernel and the depth of recursion.
 const MAX_DEPTH: usize = 80;
 /// A kernel computes every part of a concatenation for each result, and then picks one.

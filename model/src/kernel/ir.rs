@@ -15,7 +15,9 @@ pub struct Kernel {
     /// Threads in a workgroup, all along x.
     pub workgroup: u32,
     pub buffers: Vec<Buffer>,
-    /// Workgroup memory, of `F32` or `I32` elements.
+    /// The neighbouring threads that it takes to be in one subgroup.
+    pub subgroup: u32,
+    /// Workgroup memory, of `F32` or `I32` elements, or of halves for a matrix.
     pub shared: Vec<Array>,
     /// The type of each value, by its number. Some numbers may be unused.
     pub types: Vec<Type>,
@@ -34,6 +36,10 @@ impl Kernel {
         } else {
             array.element
         }
+    }
+
+    pub fn shared_words(&self) -> usize {
+        self.shared.iter().map(|array| array.len as usize * array.element.bytes() / 4).sum()
     }
 
     pub fn array(&self, memory: Memory) -> Array {
@@ -100,6 +106,9 @@ pub enum Type {
     F32,
     I32,
     Bool,
+    /// A square matrix with this side, which a subgroup holds together. It is loaded from halves, stored to floats,
+    /// and lies in one piece there: row by row in workgroup memory, and column by column in a buffer.
+    Matrix(u8),
 }
 
 /// A scalar. Only one made by [`Statement::Variable`] ever changes.
@@ -137,7 +146,7 @@ pub enum Statement {
         condition: Value,
         body: Vec<Statement>,
     },
-    /// Waits for the workgroup, and orders its shared memory. Never inside an `If` or a `Loop`.
+    /// Waits for the workgroup, and orders its shared memory. Never inside an `If`.
     Barrier,
     /// Adds one step of a product to the variables `totals`, on the machine's matrix unit. The factors are pairs
     /// of halves. Never inside an `If`.
@@ -163,7 +172,7 @@ pub enum Expr {
     Unary(Unary, Value),
     /// Both operands have one type.
     Binary(Binary, Value, Value),
-    /// `a * b + c` on floats, fused or not.
+    /// `a * b + c` on floats or matrices, fused or not.
     MulAdd(Value, Value, Value),
     /// `if a { b } else { c }`, for any type.
     Select(Value, Value, Value),

@@ -1,6 +1,6 @@
 //! What the generator needs to know about a kind of GPU.
 
-use hcq::Target;
+use hcq::{Extras, Target};
 
 #[derive(Clone, Copy)]
 pub struct Machine {
@@ -12,15 +12,12 @@ pub struct Machine {
     pub half_lanes: usize,
     /// The most loads of a thread that are written out, so that they are in flight together.
     pub flat_loads: usize,
-    /// Whether the threads of a subgroup can exchange values.
-    pub exchanges: bool,
+    /// The neighbouring threads that can exchange values, or 1.
+    pub subgroup: usize,
     /// Whether a kernel starts before the last has ended, and waits for it only when it needs its results.
     pub starts_early: bool,
     pub matrix: Option<MatrixUnit>,
 }
-
-/// The threads of a subgroup, wherever one is used.
-pub const SUBGROUP: usize = 32;
 
 /// How the threads of a subgroup share one step of a product of half-precision factors.
 ///
@@ -28,6 +25,7 @@ pub const SUBGROUP: usize = 32;
 /// its line, and it gets some columns of that row's results, chosen by its part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct MatrixUnit {
+    pub threads: usize,
     pub lines: usize,
     /// Whether neighbouring threads have one line. Otherwise they have one part.
     pub parts_inside: bool,
@@ -37,13 +35,15 @@ pub struct MatrixUnit {
     pub depth: usize,
     /// Whether all parts give the same elements, and their results alternate. Otherwise both come in runs.
     pub repeats: bool,
+    /// Whether a thread's place in a matrix is hidden, so that it gives rows and gets results through workgroup memory.
+    pub is_opaque: bool,
     /// The multiprocessors of a typical such GPU.
     pub processors: usize,
 }
 
 impl MatrixUnit {
     pub fn parts(self) -> usize {
-        SUBGROUP / self.lines
+        self.threads / self.lines
     }
 
     /// The results that a thread gets for each of its rows.
@@ -58,20 +58,28 @@ impl MatrixUnit {
 }
 
 impl Machine {
-    pub fn of(target: Target) -> Self {
+    pub fn of(target: Target, extras: Extras) -> Self {
         // WebGPU promises 16 KiB of workgroup memory.
         let plain = Self {
             threads: 1 << 15,
             shared_words: 4096,
             half_lanes: 4,
             flat_loads: 0,
-            exchanges: false,
+            subgroup: 1,
             starts_early: false,
             matrix: None,
         };
-        let native = Self { shared_words: 12288, half_lanes: 8, exchanges: true, ..plain };
-        let wmma =
-            MatrixUnit { lines: 16, parts_inside: false, rows: 1, depth: 8, repeats: false, processors: 32 };
+        let native = Self { shared_words: 12288, half_lanes: 8, subgroup: 32, ..plain };
+        let wmma = MatrixUnit {
+            threads: 32,
+            lines: 16,
+            parts_inside: false,
+            rows: 1,
+            depth: 8,
+            repeats: false,
+            is_opaque: false,
+            processors: 32,
+        };
         let radeon = |unit| Self { threads: 1 << 14, flat_loads: 32, matrix: Some(unit), ..native };
         match target {
             Target::A630 => Self { threads: 1 << 11, ..plain },
@@ -80,6 +88,32 @@ impl Machine {
             Target::Cuda => {
                 let mma = MatrixUnit { lines: 8, parts_inside: true, rows: 2, processors: 132, ..wmma };
                 Self { flat_loads: 64, starts_early: true, matrix: Some(mma), ..native }
+            }
+            Target::WebGpu => {
+                let subgroup =
+                    extras.subgroup_threads.map_or(1, |threads| native.subgroup.min(threads as usize));
+                let shared_words = extras
+                    .workgroup_bytes
+                    .map_or(plain.shared_words, |bytes| native.shared_words.min(bytes as usize / 4));
+                // Each thread gives a whole vector of a row.
+                let side = extras
+                    .matrix_side
+                    .filter(|side| Some(side * side / wmma.depth as u32) == extras.subgroup_threads);
+                let unit = |side| MatrixUnit {
+                    threads: subgroup,
+                    lines: side as usize,
+                    parts_inside: true,
+                    is_opaque: true,
+                    processors: 132,
+                    ..wmma
+                };
+                Self {
+                    subgroup,
+                    shared_words,
+                    half_lanes: if side.is_some() { 8 } else { 4 },
+                    matrix: side.map(unit),
+                    ..plain
+                }
             }
             _ => plain,
         }

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod builder;
+pub mod chain;
 mod early;
 mod ending;
 mod evaluate;

@@ -63,6 +63,12 @@ impl<'a> Thread<'a> {
         Self { plan, ending, corner, tile, turn, active }
     }
 
+    /// The same part of a space that starts at `origin` along its first axes.
+    pub fn moved_by(mut self, origin: &[Index]) -> Self {
+        self.corner.iter_mut().zip(origin).for_each(|(at, start)| *at = at.clone() + start.clone());
+        self
+    }
+
     pub fn run(&self, e: &mut Evaluator) {
         let (&Plan { split, unrolled, exchanges, .. }, fused) = (self.plan, self.ending.fused);
         e.is_flat = self.plan.is_flat;
@@ -199,8 +205,8 @@ impl<'a> Thread<'a> {
     /// Shows the partial results to the workgroup.
     fn publish(&self, e: &mut Evaluator, id: Id, partials: &[Number]) -> Memory {
         let storage = in_registers(e.graph.nodes[id].dtype);
-        e.code.shared.push(storage.array(partials.len() * self.plan.split * self.plan.tiles));
-        let shared = Memory::Shared(e.code.shared.len() - 1);
+        let shared =
+            e.code.workgroup_array(storage.array(partials.len() * self.plan.split * self.plan.tiles));
         let slot =
             |at: usize| self.slot(storage, (at / self.lanes()).into(), self.turn.clone(), at % self.lanes());
         e.store(
@@ -236,6 +242,7 @@ impl<'a> Thread<'a> {
     /// Combines the parts of the threads of a tile, which are neighbours in a subgroup. Each gets the result.
     fn exchange(&self, e: &mut Evaluator, id: Id, part: Number) -> Number {
         let (op, dtype) = (reduction(&e.graph.nodes[id]).op, e.graph.nodes[id].dtype);
+        e.code.subgroup = e.code.subgroup.max(self.plan.split);
         (0..self.plan.split.ilog2()).fold(part, |total, bit| {
             let other =
                 total.map(|word| e.code.expression(e.code.type_of(word), Expr::Exchange(word, 1 << bit)));

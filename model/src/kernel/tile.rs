@@ -6,7 +6,7 @@
 use std::fmt;
 
 use super::ir::MAX_LANES;
-use super::machine::{Machine, SUBGROUP};
+use super::machine::Machine;
 use crate::graph::{Tiling, count};
 
 const WORKGROUP: usize = 128;
@@ -15,6 +15,7 @@ const MAX_SPLIT: usize = 64;
 const MAX_UNROLL: usize = 8;
 
 /// What a kernel iterates over.
+#[derive(Clone, Copy)]
 pub struct Space<'a> {
     pub shape: &'a [usize],
     pub reduced: &'a [usize],
@@ -25,6 +26,12 @@ pub struct Space<'a> {
     pub spread: bool,
     /// The words in one result.
     pub words: usize,
+}
+
+impl Space<'_> {
+    fn splits_inside(&self) -> bool {
+        self.tiling.is_none() && self.inner.is_some_and(|axis| self.reduced.contains(&axis))
+    }
 }
 
 /// A number of neighbours along an axis.
@@ -68,29 +75,20 @@ pub struct Plan {
 impl Plan {
     /// The best guess, and then others that are worth timing.
     pub fn all(space: &Space, machine: &Machine) -> Vec<Self> {
-        let Space { shape, reduced, .. } = *space;
-        let split_inside = space.tiling.is_none() && space.inner.is_some_and(|axis| reduced.contains(&axis));
-        let mut order = reduced.to_vec();
-        order.sort_by_key(|&axis| split_inside && Some(axis) == space.inner);
-        let unrolled = Run::along(order.last().copied(), |axis| match shape[axis] {
-            length if length <= MAX_UNROLL => length,
-            length => [MAX_LANES, 2].into_iter().find(|&lanes| length.is_multiple_of(lanes)).unwrap_or(1),
-        });
-        let steps = |axis| shape[axis] / if Some(axis) == unrolled.axis { unrolled.length } else { 1 };
-        let loops: Vec<_> = order.into_iter().map(|axis| (axis, steps(axis))).collect();
         // Each guess at the threads that keep the GPU busy has its own order of the tiles.
         let ranked = [machine.threads, machine.threads * 4, machine.threads / 4, 1].map(|threads| {
-            let plan = |(rows, columns)| {
-                Self::with_tile(
-                    space,
-                    [rows, columns, unrolled],
-                    &loops,
-                    split_inside,
-                    &Machine { threads, ..*machine },
-                )
+            let plan = |tile| {
+                let plan = Self::unshared(space, tile);
+                let workgroup =
+                    WORKGROUP.min(1 << (machine.shared_words / (plan.totals() * space.words)).ilog2());
+                // Neighbouring threads should read neighbouring memory, so a product keeps some columns side by side.
+                let limit = if space.tiling.is_some() { workgroup / 4 } else { workgroup };
+                let plan = plan.shared(limit, &Machine { threads, ..*machine });
+                Self { tiles: (workgroup / plan.split).min(count(&plan.grid).next_power_of_two()), ..plan }
             };
-            let mut plans = Vec::from_iter(tiles(space, split_inside).into_iter().map(plan));
-            plans.sort_by_key(|plan| plan.cost(if threads == 1 { machine.threads } else { threads }));
+            let mut plans = Vec::from_iter(tiles(space).into_iter().map(plan));
+            let threads = if threads == 1 { machine.threads } else { threads };
+            plans.sort_by_key(|plan| plan.work().saturating_mul(plan.threads().max(threads)));
             plans.into_iter().enumerate()
         });
         let mut ranked = Vec::from_iter(ranked.into_iter().flatten());
@@ -101,35 +99,52 @@ impl Plan {
         })
     }
 
-    fn with_tile(
-        space: &Space,
-        runs: [Run; 3],
-        loops: &[(usize, usize)],
-        split_inside: bool,
-        machine: &Machine,
-    ) -> Self {
-        let [rows, columns, unrolled] = runs;
-        let mut grid = space.shape.to_vec();
-        space.reduced.iter().for_each(|&axis| grid[axis] = 1);
+    /// The best guess by which one workgroup of `threads` does it all, with no tile past the last row.
+    pub fn in_workgroup(space: &Space, machine: &Machine, threads: usize) -> Option<Self> {
+        let plan = |tile| {
+            let plan = Self::unshared(space, tile);
+            let is_whole =
+                plan.rows.axis.is_none_or(|axis| space.shape[axis].is_multiple_of(plan.rows.length));
+            let limit = threads / count(&plan.grid).next_power_of_two();
+            let plan = plan.shared(limit, &Machine { threads, ..*machine });
+            (is_whole && limit > 0).then(|| Self { tiles: threads / plan.split, ..plan })
+        };
+        tiles(space).into_iter().filter_map(plan).min_by_key(Self::work)
+    }
+
+    /// With one thread for each tile.
+    fn unshared(space: &Space, (rows, columns): (Run, Run)) -> Self {
+        let (&Space { shape, reduced, .. }, split_inside) = (space, space.splits_inside());
+        let mut order = reduced.to_vec();
+        order.sort_by_key(|&axis| split_inside && Some(axis) == space.inner);
+        let unrolled = Run::along(order.last().copied(), |axis| match shape[axis] {
+            length if length <= MAX_UNROLL => length,
+            length => [MAX_LANES, 2].into_iter().find(|&lanes| length.is_multiple_of(lanes)).unwrap_or(1),
+        });
+        let steps = |axis| shape[axis] / if Some(axis) == unrolled.axis { unrolled.length } else { 1 };
+        let loops = order.into_iter().map(|axis| (axis, steps(axis))).collect();
+        let mut grid = shape.to_vec();
+        reduced.iter().for_each(|&axis| grid[axis] = 1);
         for run in [rows, columns] {
             run.axis.into_iter().for_each(|axis| grid[axis] = grid[axis].div_ceil(run.length));
         }
-        let workgroup =
-            WORKGROUP.min(1 << (machine.shared_words / (rows.length * columns.length * space.words)).ilog2());
-        let mut plan = Self {
+        Self {
             rows,
             columns,
             unrolled,
-            loops: loops.to_vec(),
+            loops,
             grid,
             split: 1,
             split_inside,
             tiles: 1,
             exchanges: false,
             is_flat: false,
-        };
-        // Neighbouring threads should read neighbouring memory, so a product keeps some columns side by side.
-        let limit = MAX_SPLIT.min(if space.tiling.is_some() { workgroup / 4 } else { workgroup });
+        }
+    }
+
+    /// With as many threads for each tile as pay, up to `limit`.
+    fn shared(self, limit: usize, machine: &Machine) -> Self {
+        let (split_inside, mut plan) = (self.split_inside, self);
         // Where a launch costs little, a loop's trips to memory are what takes the time.
         let can_flatten = |plan: &Self| {
             machine.starts_early
@@ -142,20 +157,25 @@ impl Plan {
                 || plan.turns() > 1024
                 || can_flatten(plan)
         };
-        while plan.split < limit && plan.turns() >= if split_inside { 2 } else { 4 } && wanted(&plan) {
+        while plan.split < limit.min(MAX_SPLIT)
+            && plan.turns() >= if split_inside { 2 } else { 4 }
+            && wanted(&plan)
+        {
             plan.split *= 2;
         }
-        if machine.exchanges
-            && split_inside
-            && plan.split > SUBGROUP
-            && plan.turns() * plan.split <= 16 * SUBGROUP
+        let subgroup = machine.subgroup;
+        if subgroup > 1 && split_inside && plan.split > subgroup && plan.turns() * plan.split <= 16 * subgroup
         {
-            plan.split = SUBGROUP;
+            plan.split = subgroup;
         }
-        plan.exchanges = machine.exchanges && split_inside && (2..=SUBGROUP).contains(&plan.split);
+        plan.exchanges = split_inside && (2..=subgroup).contains(&plan.split);
         plan.is_flat = plan.turns() * plan.loads() <= machine.flat_loads;
-        plan.tiles = (workgroup / plan.split).min(count(&plan.grid).next_power_of_two());
         plan
+    }
+
+    /// The results of one thread.
+    fn totals(&self) -> usize {
+        self.rows.length * self.columns.length
     }
 
     fn threads(&self) -> usize {
@@ -173,12 +193,10 @@ impl Plan {
         self.rows.length * depth.div_ceil(MAX_LANES) + depth * self.columns.length.div_ceil(MAX_LANES)
     }
 
-    /// A rough time: instructions per thread, with a load counted as several, times the waves of threads.
-    fn cost(&self, threads: usize) -> usize {
-        let (rows, columns, depth) = (self.rows.length, self.columns.length, self.unrolled.length);
-        let turn = rows * columns * depth + 16 * self.loads() + 16;
-        let ending = rows * columns * if self.split > 1 { 16 } else { 8 } + 64;
-        (self.turns() * turn + ending).saturating_mul(self.threads().max(threads))
+    /// About how many instructions a thread runs, with a load counted as several.
+    pub fn work(&self) -> usize {
+        let turn = self.totals() * self.unrolled.length + 16 * self.loads() + 16;
+        self.turns() * turn + self.totals() * if self.split > 1 { 16 } else { 8 } + 64
     }
 }
 
@@ -197,12 +215,15 @@ impl fmt::Display for Plan {
 }
 
 /// The tiles to choose from, as rows and columns.
-fn tiles(space: &Space, split_inside: bool) -> Vec<(Run, Run)> {
+fn tiles(space: &Space) -> Vec<(Run, Run)> {
     let long = |axis: &usize| space.shape[*axis] > 1;
     let columns =
         |axis: Option<usize>, most: usize| Run::along(axis.filter(long), |axis| space.shape[axis].min(most));
     let Some(tiling) = space.tiling else {
-        return vec![(Run::NONE, columns(space.inner.filter(|_| !split_inside && !space.spread), MAX_LANES))];
+        return vec![(
+            Run::NONE,
+            columns(space.inner.filter(|_| !space.splits_inside() && !space.spread), MAX_LANES),
+        )];
     };
     let width = space.shape[tiling.columns];
     let widths = [MAX_LANES].into_iter().chain(width.is_multiple_of(2 * MAX_LANES).then_some(2 * MAX_LANES));

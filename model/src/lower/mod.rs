@@ -85,6 +85,14 @@ pub struct Program<'m> {
     pub states: Vec<State>,
 }
 
+impl Program<'_> {
+    /// The nodes that outlive a frame.
+    pub fn results(&self) -> impl Iterator<Item = Id> {
+        let states = self.states.iter().flat_map(|state| [state.next, state.update]);
+        self.outputs.iter().map(|output| output.1).chain(states)
+    }
+}
+
 /// An input that takes the value of an output after each frame.
 pub struct State {
     pub port: Port,

@@ -90,6 +90,7 @@ impl Language for C<'_> {
             Type::F32 => "float",
             Type::I32 => "uint",
             Type::Bool => "bool",
+            Type::Matrix(_) => unreachable!("only WebGPU has them"),
         }
     }
 

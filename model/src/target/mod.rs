@@ -104,7 +104,7 @@ impl Compiler {
             _ => Dialect::Radeon,
         };
         let (prelude, render): (_, Render) = match self.target {
-            Target::WebGpu => (wgsl::PRELUDE, &wgsl::render),
+            Target::WebGpu => ("", &wgsl::render),
             Target::A630 => ("", &adreno::render),
             _ => (dialect.prelude(), &|entry, kernel| dialect.render(entry, kernel)),
         };

@@ -78,17 +78,21 @@ pub trait Language {
             Expr::Constant(Type::F32, bits) => format!("from_bits({bits:#x}u)"),
             Expr::Constant(Type::I32, bits) => format!("{bits}u"),
             Expr::Constant(Type::Bool, bits) => (bits != 0).to_string(),
+            Expr::Constant(Type::Matrix(side), _) => format!("coop_mat{side}x{side}<f32, C>()"),
             Expr::LocalId => "local_id".into(),
             Expr::GroupId(axis) => ["group_id.x", "group_id.y"][usize::from(axis)].into(),
             Expr::Read(variable) => variable.to_string(),
             Expr::Unary(op, a) => unary(op, a),
             Expr::Binary(op, a, b) => binary(op, self.kernel().type_of(a), a, b),
+            Expr::MulAdd(a, b, c) if self.kernel().type_of(a) != Type::F32 => {
+                format!("coopMultiplyAdd({a}, {b}, {c})")
+            }
             Expr::MulAdd(a, b, c) => format!("fma({a}, {b}, {c})"),
             Expr::Pair(low, high) => format!("pair({low}, {high})"),
             Expr::Exchange(a, bit) if self.kernel().type_of(a) == Type::F32 => {
-                format!("from_bits(exchange(to_bits({a}), {bit}))")
+                format!("from_bits(exchange(to_bits({a}), {bit}u))")
             }
-            Expr::Exchange(a, bit) => format!("exchange({a}, {bit})"),
+            Expr::Exchange(a, bit) => format!("exchange({a}, {bit}u)"),
             Expr::Select(condition, then, otherwise) => self.select(condition, then, otherwise),
         }
     }

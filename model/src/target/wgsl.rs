@@ -1,17 +1,25 @@
-//! Renders kernels as WGSL that needs no optional feature.
+//! Renders kernels as WGSL. Only exchanges and matrices need an optional feature.
 //!
 //! Memory is declared as words, or vectors of words, and narrower elements are unpacked from those.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::text::{Language, join};
-use crate::kernel::ir::{Element, Kernel, Memory, Statement, Type, Value, walk};
+use crate::kernel::ir::{Element, Kernel, MAX_LANES, Memory, Statement, Type, Value, walk};
 
-pub const PRELUDE: &str = include_str!("prelude.wgsl");
+const PRELUDE: &str = include_str!("prelude.wgsl");
+const EXCHANGE: &str = "fn exchange(x: u32, bit: u32) -> u32 { return subgroupShuffleXor(x, bit); }\n";
 
 pub fn render(entry: &str, kernel: &Kernel) -> String {
     let wgsl = Wgsl::new(kernel);
     let mut text = String::new();
+    if !wgsl.for_matrices.is_empty() {
+        text += "enable f16;\nenable wgpu_cooperative_matrix;\n";
+    }
+    text += PRELUDE;
+    if kernel.subgroup > 1 {
+        text += &format!("const hcq_subgroup_threads = {}u;\n{EXCHANGE}", kernel.subgroup);
+    }
     for (number, buffer) in kernel.buffers.iter().enumerate() {
         let (memory, access) = (Memory::Buffer(number), if buffer.written { "read_write" } else { "read" });
         text += &format!(
@@ -24,7 +32,7 @@ pub fn render(entry: &str, kernel: &Kernel) -> String {
         text += &format!(
             "var<workgroup> {memory}: array<{}, {}>;\n",
             wgsl.unit(memory),
-            array.len as usize / wgsl.words(memory)
+            array.len as usize / wgsl.packing(memory).1 / wgsl.words(memory)
         );
     }
     text += &format!(
@@ -40,13 +48,20 @@ struct Wgsl<'k> {
     kernel: &'k Kernel,
     /// The bytes of an entry of each array: the narrowest store to it, or else the widest load.
     unit_bytes: HashMap<Memory, usize>,
+    /// The arrays that matrices move through, which must be vectors of their own type.
+    for_matrices: HashSet<Memory>,
 }
 
 impl<'k> Wgsl<'k> {
     fn new(kernel: &'k Kernel) -> Self {
-        let (mut unit_bytes, mut stored) = (HashMap::new(), HashMap::new());
+        let (mut unit_bytes, mut stored, mut for_matrices) = (HashMap::new(), HashMap::new(), HashSet::new());
         let bytes = |values: &[Value], memory| values.len() * kernel.array(memory).element.bytes();
         walk(&kernel.body, &mut |statement| match statement {
+            Statement::Load { values, memory, .. } | Statement::Store { values, memory, .. }
+                if matches!(kernel.type_of(values[0]), Type::Matrix(_)) =>
+            {
+                _ = for_matrices.insert(*memory)
+            }
             Statement::Load { values, memory, .. } => {
                 let widest = unit_bytes.entry(*memory).or_insert(4);
                 *widest = bytes(values, *memory).max(*widest);
@@ -58,7 +73,10 @@ impl<'k> Wgsl<'k> {
             _ => {}
         });
         unit_bytes.extend(stored);
-        Self { kernel, unit_bytes }
+        unit_bytes.extend(
+            for_matrices.iter().map(|&memory| (memory, MAX_LANES * kernel.array(memory).element.bytes())),
+        );
+        Self { kernel, unit_bytes, for_matrices }
     }
 
     /// The words in an entry, or 0 if threads share words and so must change them atomically.
@@ -67,7 +85,11 @@ impl<'k> Wgsl<'k> {
     }
 
     fn unit(&self, memory: Memory) -> &'static str {
-        ["atomic<u32>", "u32", "vec2<u32>", "", "vec4<u32>"][self.words(memory)]
+        match self.kernel.array(memory).element {
+            Element::F16 if self.for_matrices.contains(&memory) => "vec4<f16>",
+            _ if self.for_matrices.contains(&memory) => "vec4<f32>",
+            _ => ["atomic<u32>", "u32", "vec2<u32>", "", "vec4<u32>"][self.words(memory)],
+        }
     }
 
     /// An element's type, and how many fit in a word.
@@ -75,6 +97,11 @@ impl<'k> Wgsl<'k> {
         let element = self.kernel.array(memory).element;
         (element, 4 / element.bytes())
     }
+}
+
+/// A pointer and a stride, which counts vectors.
+fn matrix_place(memory: Memory, index: Value, side: u8) -> String {
+    format!("&{memory}[{index} / 4u], {}u", side / 4)
 }
 
 impl Language for Wgsl<'_> {
@@ -95,6 +122,14 @@ impl Language for Wgsl<'_> {
     }
 
     fn load(&self, values: &[Value], memory: Memory, index: Value) -> String {
+        if let Type::Matrix(side) = self.kernel.type_of(values[0]) {
+            let (order, role) = if matches!(memory, Memory::Shared(_)) { ("T", "A") } else { ("", "B") };
+            let place = matrix_place(memory, index, side);
+            return format!(
+                "let {} = coopLoad{order}<coop_mat{side}x{side}<f16, {role}>>({place});",
+                values[0]
+            );
+        }
         let ((element, per_word), words) = (self.packing(memory), self.words(memory));
         let (per_unit, entry) = (per_word * words, format!("{}_entry", values[0]));
         let whole = values.len() == per_unit;
@@ -117,6 +152,17 @@ impl Language for Wgsl<'_> {
     }
 
     fn store(&self, values: &[Value], memory: Memory, index: Value) -> String {
+        if let Type::Matrix(side) = self.kernel.type_of(values[0]) {
+            return format!("coopStoreT({}, {});", values[0], matrix_place(memory, index, side));
+        }
+        if self.for_matrices.contains(&memory) {
+            return join(values.chunks(MAX_LANES).enumerate(), " ", |(at, lanes)| {
+                format!(
+                    "{memory}[{index} / 4u + {at}u] = vec4<f16>(vec4({}));",
+                    join(lanes, ", ", Value::to_string)
+                )
+            });
+        }
         let ((element, per_word), words) = (self.packing(memory), self.words(memory));
         let width = 32 / per_word;
         let bits = |value: &Value| match element {

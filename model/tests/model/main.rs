@@ -1,9 +1,11 @@
 //! ONNX models against onnxruntime and ONNX's own test cases, on WebGPU and the mock GPUs.
 
+mod attention;
 mod bench;
 mod built_in;
 mod camera;
 mod case;
+mod extras;
 mod models;
 mod node;
 #[allow(dead_code, reason = "the crate reads more of a model than the tests do")]
@@ -44,6 +46,8 @@ fn main() -> ExitCode {
         on(&DEVICES[..1], "node::all", node::all),
         on(&DEVICES[1..], "node::sample", node::sample),
         models::trials(),
+        extras::trials(),
+        on(&DEVICES[..3], "attention::fuses_where_rows_stay_apart", attention::fuses_where_rows_stay_apart),
         built_in::trials(),
         camera::trials(),
         on(&["mock:a630,late=1", "mock:gfx1200,late=2", DEVICES[0]], "state::feeds_back", state::feeds_back),

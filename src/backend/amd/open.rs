@@ -76,6 +76,7 @@ impl Options {
             max_groups: [u32::MAX, u16::MAX.into(), u16::MAX.into()],
             tick_ns: Some(TICK_NS),
             half_precision: true,
+            extras: Default::default(),
         };
         Ok(Amd {
             completed: queues.completed().into(),

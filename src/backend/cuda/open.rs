@@ -54,6 +54,7 @@ fn describe(index: i32) -> Result<(sys::CUdevice, DeviceInfo)> {
         max_groups: [i32::MAX as u32, 65535, 65535],
         tick_ns: Some(1.0),
         half_precision: true,
+        extras: Default::default(),
     };
     Ok((device, info))
 }

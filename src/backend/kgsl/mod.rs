@@ -102,6 +102,7 @@ impl Backend for Adreno {
             max_groups: [MAX_GROUPS; 3],
             tick_ns: Some(1e9 / COUNTER_HZ as f64),
             half_precision: true,
+            extras: Default::default(),
         }
     }
 

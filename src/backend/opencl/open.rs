@@ -78,6 +78,7 @@ impl Traits {
                 tick_ns: Some(1.0),
                 // Every device loads and stores halves, though some cannot compute with them.
                 half_precision: true,
+                extras: Default::default(),
             };
             let max_image = [device.image2d_max_width()?, device.image2d_max_height()?];
             Ok::<_, ClError>(Ok(Self {

@@ -6,10 +6,10 @@ use pollster::block_on;
 use wgpu::util::DeviceExt;
 use wgpu::{DeviceType, ErrorFilter, Features};
 
-use super::{Copier, Timeline, WebGpu, explain, lost, memory};
+use super::{Copier, Timeline, WebGpu, explain, extras, lost, memory};
 use crate::backend::{Backend, Listing, Spec};
 use crate::error::invalid;
-use crate::{ALIGNMENT, DeviceInfo, Error, Result, Target};
+use crate::{ALIGNMENT, DeviceInfo, Error, Extras, Result, Target};
 
 const NO_ADAPTER: &str = "there is no Vulkan, Metal or Direct3D 12 adapter; \
     on Debian, `apt install mesa-vulkan-drivers` gives one that runs on the processor";
@@ -19,6 +19,7 @@ pub(super) struct Gpu {
     pub(super) queue: wgpu::Queue,
     pub(super) limits: wgpu::Limits,
     pub(super) info: wgpu::AdapterInfo,
+    pub(super) extras: Extras,
     pub(super) counters: parking_lot::Mutex<crate::Counters>,
     lost: Arc<OnceLock<String>>,
 }
@@ -74,6 +75,7 @@ pub(crate) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
             return Err(invalid!("the device option limits takes adapter or default, not {other:?}"));
         }
     };
+    let matrices = spec.take::<bool>("matrices")?;
     spec.finish()?;
     let unavailable = |reason| Error::Unavailable { device: name.clone(), reason };
     let adapters = adapters();
@@ -81,10 +83,21 @@ pub(crate) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
         0 => unavailable(NO_ADAPTER.into()),
         count => unavailable(format!("the last adapter is webgpu:{}", count - 1)),
     })?;
-    let wanted = Features::SHADER_F16 | Features::TIMESTAMP_QUERY | Features::SUBGROUP;
+    let info = adapter.get_info();
+    // No access of a matrix is checked, and an adapter on the processor shares this program's memory.
+    let matrix_side = extras::matrix_side(adapter)
+        .filter(|_| !portable && matrices.unwrap_or(info.device_type != DeviceType::Cpu));
+    if matrices == Some(true) && matrix_side.is_none() {
+        return Err(unavailable(format!("{} offers no cooperative matrices", description(&info))));
+    }
+    let mut wanted = Features::SHADER_F16 | Features::TIMESTAMP_QUERY | Features::SUBGROUP;
+    wanted |= matrix_side.map_or(Features::empty(), |_| extras::MATRIX_FEATURES);
     let descriptor = wgpu::DeviceDescriptor {
         required_features: if portable { Features::empty() } else { adapter.features() & wanted },
         required_limits: if portable { wgpu::Limits::default() } else { adapter.limits() },
+        #[allow(unsafe_code)]
+        // SAFETY: the one experiment that is asked for is the matrices, under the terms above.
+        experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
         ..Default::default()
     };
     let (device, queue) =
@@ -97,7 +110,8 @@ pub(crate) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
     device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(explain(&error))));
     let gpu = Gpu {
         limits: device.limits(),
-        info: adapter.get_info(),
+        extras: extras::of(&device, &info, matrix_side),
+        info,
         device,
         queue,
         counters: Default::default(),
@@ -120,6 +134,7 @@ impl Gpu {
                 .contains(Features::TIMESTAMP_QUERY)
                 .then(|| self.queue.get_timestamp_period().into()),
             half_precision: features.contains(Features::SHADER_F16),
+            extras: self.extras,
         }
     }
 

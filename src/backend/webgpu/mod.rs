@@ -6,8 +6,10 @@
 mod adapter;
 mod batch;
 mod copy;
+mod extras;
 mod memory;
 mod program;
+mod spirv;
 mod timeline;
 
 use std::sync::Arc;

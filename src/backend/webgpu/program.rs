@@ -9,10 +9,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use wgpu::naga::valid::{Capabilities, ValidationFlags, Validator};
+use wgpu::naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 use wgpu::naga::{self, AddressSpace, StorageAccess};
 
-use super::{Gpu, explain};
+use super::{Gpu, explain, extras, spirv};
 use crate::error::{invalid, require};
 use crate::{Kernel, Param, Result};
 
@@ -33,9 +33,9 @@ impl Module {
     }
 }
 
-fn validate(module: &naga::Module) -> Result<(), String> {
+pub(super) fn validate(module: &naga::Module) -> Result<ModuleInfo, String> {
     let result = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(module);
-    result.map(drop).map_err(|error| explain(&error))
+    result.map_err(|error| explain(&error))
 }
 
 #[derive(Clone)]
@@ -75,6 +75,7 @@ impl Program {
             "kernel {name:?} has {threads} threads in a workgroup; the limit is {limit}"
         );
         naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
+        extras::check(gpu.extras, name, &module, extras::subgroup_threads(whole))?;
 
         let written: Vec<_> = params.iter().filter_map(|param| param.access()).map(|a| a.writes()).collect();
         let has_scalars = written.len() < params.len();
@@ -112,10 +113,10 @@ impl Program {
 
     pub(super) fn pipeline(&self, gpu: &Gpu, writable: &[bool]) -> Result<Pipeline> {
         let cell = self.pipelines.lock().entry(writable.into()).or_default().clone();
-        cell.get_or_init(|| gpu.checked(0, || self.compile(gpu, writable))).clone()
+        cell.get_or_init(|| gpu.checked(0, || self.compile(gpu, writable)).flatten()).clone()
     }
 
-    fn compile(&self, gpu: &Gpu, writable: &[bool]) -> Pipeline {
+    fn compile(&self, gpu: &Gpu, writable: &[bool]) -> Result<Pipeline> {
         let storage =
             writable.iter().map(|&writable| wgpu::BufferBindingType::Storage { read_only: !writable });
         let types = storage.chain(self.has_scalars.then_some(wgpu::BufferBindingType::Uniform));
@@ -134,23 +135,40 @@ impl Program {
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label: Some(&self.module.entry_points[0].name),
             layout: Some(&device.create_pipeline_layout(&layouts)),
-            module: &shader(gpu, self.with_writable(writable)),
-            entry_point: None,
+            module: &shader(gpu, self.with_writable(writable))?,
+            entry_point: Some(&self.module.entry_points[0].name),
             compilation_options: Default::default(),
             cache: None,
         });
-        Pipeline { pipeline, layout }
+        Ok(Pipeline { pipeline, layout })
     }
 }
 
 #[allow(unsafe_code)]
-fn shader(gpu: &Gpu, module: naga::Module) -> wgpu::ShaderModule {
+fn shader(gpu: &Gpu, module: naga::Module) -> Result<wgpu::ShaderModule> {
     // The counter that wgpu adds to every loop stops drivers from unrolling it.
     let force_loop_bounding = gpu.info.device_type == wgpu::DeviceType::Cpu;
+    if extras::matrix_sides(&module).next().is_some() {
+        let info = validate(&module).map_err(|cause| invalid!("bad WGSL: {cause}"))?;
+        let words = spirv::write(&module, &info, force_loop_bounding)
+            .map_err(|cause| invalid!("bad WGSL: {cause}"))?;
+        let entry = &module.entry_points[0];
+        let entries = [wgpu::PassthroughShaderEntryPoint {
+            name: (&entry.name).into(),
+            workgroup_size: entry.workgroup_size.into(),
+        }];
+        let descriptor = wgpu::ShaderModuleDescriptorPassthrough {
+            entry_points: (&entries).into(),
+            spirv: Some(words.into()),
+            ..Default::default()
+        };
+        // SAFETY: naga has validated the kernel and written the code, and its bindings have been held to the layout.
+        return Ok(unsafe { gpu.device.create_shader_module_passthrough(descriptor) });
+    }
     let checks = wgpu::ShaderRuntimeChecks { force_loop_bounding, ..wgpu::ShaderRuntimeChecks::checked() };
     let descriptor =
         wgpu::ShaderModuleDescriptor { label: None, source: wgpu::ShaderSource::Naga(Cow::Owned(module)) };
     // SAFETY: an endless loop could let the driver drop a bounds check. On a GPU that reaches only GPU memory,
     // which is never a Rust object. An adapter that runs in this process keeps every check.
-    unsafe { gpu.device.create_shader_module_trusted(descriptor, checks) }
+    Ok(unsafe { gpu.device.create_shader_module_trusted(descriptor, checks) })
 }

@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Result<()> {
     // A mistyped name must not pass for a GPU that has failed.
     files.iter().try_for_each(|file| ModelFile::open(file).map(drop))?;
     let device = Device::open(name)?;
-    let parts = own_files.iter().map(|file| hcq_model::recording(file, device.target(), &options));
+    let parts = own_files.iter().map(|file| hcq_model::recording_for(&device, file, &options));
     let parts = parts.collect::<Result<Vec<_>, _>>()?;
     let warp_device =
         args.warp_device.as_deref().filter(|warp| warp != name).map(Device::open).transpose()?;

@@ -4,6 +4,7 @@
 //! along the sum is free, so a thread takes whole vectors of activations. The weights are packed to match, in an
 //! order that also gives each thread a run of neighbouring columns.
 
+mod opaque;
 mod plan;
 
 use plan::VECTOR;
@@ -14,8 +15,7 @@ use super::evaluate::Evaluator;
 use super::index::Index;
 use super::ir::{Array, Binary, Element, MAX_LANES, Memory, Statement, Value};
 use super::layout::Layout;
-use super::machine::SUBGROUP;
-use crate::graph::{Form, Id, Node, count};
+use crate::graph::{Form, Id, Node, count, strides};
 
 /// The order of a product's weights: by tile, step, column of the tile and thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -84,6 +84,10 @@ pub fn groups(product: &Product, plan: &Plan) -> usize {
     rows.div_ceil(plan.height()) * columns.div_ceil(plan.width())
 }
 
+fn pairs(e: &mut Evaluator, halves: &[Value]) -> Vec<Value> {
+    halves.chunks(2).map(|pair| e.code.pair(pair[0], pair[1])).collect()
+}
+
 /// One thread's part in a product.
 pub struct Thread<'a> {
     product: &'a Product<'a>,
@@ -106,7 +110,7 @@ impl<'a> Thread<'a> {
         local: &Index,
         group: &Index,
     ) -> Self {
-        let (unit, (subgroup, lane)) = (plan.unit, e.code.divide(local, SUBGROUP));
+        let (unit, (subgroup, lane)) = (plan.unit, e.code.divide(local, plan.unit.threads));
         let (outer, inner) = e.code.divide(&lane, if unit.parts_inside { unit.parts() } else { unit.lines });
         let (line, part) = if unit.parts_inside { (outer, inner) } else { (inner, outer) };
         let (turn, tile) = e.code.divide(&subgroup, plan.down * plan.across);
@@ -128,25 +132,26 @@ impl<'a> Thread<'a> {
     }
 
     pub fn run(&self, e: &mut Evaluator, ending: &Ending) {
-        let (Plan { split, rows, .. }, totals) = (*self.plan, self.accumulate(e));
+        let Plan { unit, split, rows, down, across, .. } = *self.plan;
+        let totals = if unit.is_opaque { self.accumulate_matrices(e) } else { self.accumulate(e) };
         let width = self.plan.totals() / rows;
-        if split == 1 {
+        if !self.plan.is_joined() {
             return totals
                 .chunks(width)
                 .enumerate()
                 .for_each(|(row, totals)| self.finish(e, ending, row.into(), 0.into(), totals, None));
         }
-        let (lanes, tiles) = (width.min(MAX_LANES), self.plan.down * self.plan.across);
-        let vectors = totals.len() / lanes;
-        e.code.shared.push(Array { element: Element::F32, len: (totals.len() * self.plan.threads()) as u32 });
-        let shared = Memory::Shared(e.code.shared.len() - 1);
-        let slot = |turn: Index, vector: Index| {
-            (((turn * tiles as i64 + self.tile.clone()) * vectors as i64 + vector) * SUBGROUP as i64
-                + self.lane.clone())
-                * lanes as i64
+        let lanes = if unit.is_opaque { unit.results() } else { width.min(MAX_LANES) };
+        let (vectors, len) = (self.plan.totals() / lanes, (self.plan.totals() * self.plan.threads()) as u32);
+        let shared = e.code.workgroup_array(Array { element: Element::F32, len });
+        let start = |turn: Index, vector: Index| {
+            ((turn * (down * across) as i64 + self.tile.clone()) * vectors as i64 + vector)
+                * (unit.threads * lanes) as i64
         };
-        let own = |(at, &total): (usize, _)| {
-            (slot(self.turn.clone(), (at / lanes).into()) + (at % lanes) as i64, None, total)
+        let slot = |turn, vector| start(turn, vector) + self.lane.clone() * lanes as i64;
+        let own = |(at, &total): (usize, _)| match unit.is_opaque {
+            true => (start(self.turn.clone(), at.into()), None, total),
+            false => (slot(self.turn.clone(), (at / lanes).into()) + (at % lanes) as i64, None, total),
         };
         e.code.store(shared, &Vec::from_iter(totals.iter().enumerate().map(own)));
         e.code.push(Statement::Barrier);
@@ -182,35 +187,43 @@ impl<'a> Thread<'a> {
         (at, exists)
     }
 
+    /// Binds the weights. The function gives where those of a step and a column start.
+    fn weights(&self, e: &mut Evaluator) -> (Memory, impl Fn(&Index, usize) -> Index + use<>) {
+        let packing = Packing { reduction: self.product.reduction, plan: *self.plan };
+        let (shape, tile) = (packing.shape(self.product.sizes()[1]), self.column_tile.clone());
+        let array = Array { element: Element::F16, len: count(&shape) as u32 };
+        let buffer = e.bind_array(self.product.weights.data, Layout::packed(packing), array);
+        (Memory::Buffer(buffer), move |step, column| {
+            Index::dot(&[tile.clone(), step.clone(), column.into()], &strides(&shape))
+        })
+    }
+
+    /// The steps along the sum that it takes in one turn of its loop.
+    fn steps(&self, turn: Index) -> impl Iterator<Item = Index> {
+        let first = self.turn.clone() * self.plan.steps() as i64 + turn * self.plan.unrolled as i64;
+        (0..self.plan.unrolled as i64).map(move |step| first.clone() + step)
+    }
+
     /// Its share of the sums, row by row.
     fn accumulate(&self, e: &mut Evaluator) -> Vec<Value> {
-        let (&Plan { unit, rows, columns, turns, unrolled, .. }, product) = (self.plan, self.product);
-        let packing = Packing { reduction: product.reduction, plan: *self.plan };
-        let shape = packing.shape(product.sizes()[1]);
-        let weights = Memory::Buffer(e.bind_array(
-            product.weights.data,
-            Layout::packed(packing),
-            Array { element: Element::F16, len: count(&shape) as u32 },
-        ));
+        let (&Plan { unit, rows, columns, turns, .. }, (weights, start)) = (self.plan, self.weights(e));
         let places = Vec::from_iter((0..rows).map(|row| self.row(e, row.into()).0));
-        let (zero, slot) = (e.code.float(0.0), e.code.divide(&self.lane, shape[3]).1);
+        let (zero, slot) = (e.code.float(0.0), e.code.divide(&self.lane, unit.lines * unit.givers()).1);
         let totals = Vec::from_iter((0..self.plan.totals()).map(|_| e.code.variable(zero)));
         e.repeat(turns, |e, turn| {
-            let load = |step: usize| {
-                let step = self.turn.clone() * (turns * unrolled) as i64
-                    + turn.clone() * unrolled as i64
-                    + step as i64;
+            let load = |step: Index| {
                 let column = |column: usize| {
-                    let at = [self.column_tile.clone(), step.clone(), column.into(), slot.clone()];
-                    let start = Index::dot(&at, &crate::graph::strides(&shape));
+                    let start = start(&step, column) + slot.clone() * unit.depth as i64;
                     let halves = Vec::from_iter(
                         (0..unit.depth).map(|lane| e.code.load(weights, &(start.clone() + lane as i64))),
                     );
-                    Vec::from_iter(halves.chunks(2).map(|pair| e.code.pair(pair[0], pair[1])))
+                    pairs(e, &halves)
                 };
-                (Vec::from_iter((0..columns).map(column)), self.activations(e, &places, step))
+                let weights = Vec::from_iter((0..columns).map(column));
+                let activations = self.activations(e, &places, step);
+                (weights, Vec::from_iter(activations.iter().map(|row| pairs(e, row))))
             };
-            for (weights, activations) in Vec::from_iter((0..unrolled).map(load)) {
+            for (weights, activations) in Vec::from_iter(self.steps(turn).map(load)) {
                 for (activations, totals) in
                     activations.chunks(unit.rows).zip(totals.chunks(unit.rows * columns * unit.results()))
                 {
@@ -234,21 +247,21 @@ impl<'a> Thread<'a> {
         totals.into_iter().map(|total| e.code.read(total)).collect()
     }
 
-    /// For each row, the pairs of halves that it gives in one step.
+    /// For each row, the elements that it gives in one step.
     fn activations(&self, e: &mut Evaluator, rows: &[Vec<Index>], step: Index) -> Vec<Vec<Value>> {
         let (product, unit) = (self.product, self.plan.unit);
         let mut lengths = product.lengths(product.depth_axes);
         *lengths.last_mut().expect("a sum has an axis") /= VECTOR;
         let (giver, zero) =
             (if unit.repeats { Index::default() } else { self.part.clone() }, e.code.float(0.0));
-        let mut pairs = vec![Vec::new(); rows.len()];
+        let mut given = vec![Vec::new(); rows.len()];
         for own in 0..unit.depth / VECTOR {
             let vector = (step.clone() * unit.givers() as i64 + giver.clone()) * (unit.depth / VECTOR) as i64
                 + own as i64;
             let (exists, vector) =
                 (e.code.check(&vector, count(&lengths)), e.code.confine(&vector, count(&lengths)));
             let (along, last) = (e.code.unravel(vector, &lengths), product.depth_axes[lengths.len() - 1]);
-            for (row, pairs) in rows.iter().zip(&mut pairs) {
+            for (row, given) in rows.iter().zip(&mut given) {
                 let mut at = row.clone();
                 product
                     .depth_axes
@@ -261,11 +274,10 @@ impl<'a> Thread<'a> {
                     // The weights are zero there, but an infinity would still spoil the sum.
                     exists.map_or(element, |exists| e.code.select(exists, element, zero))
                 };
-                let elements = Vec::from_iter((0..VECTOR).map(element));
-                pairs.extend(elements.chunks(2).map(|pair| e.code.pair(pair[0], pair[1])));
+                given.extend((0..VECTOR).map(element));
             }
         }
-        pairs
+        given
     }
 
     /// Finishes a run of its columns in one of its rows.

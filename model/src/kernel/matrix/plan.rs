@@ -6,7 +6,7 @@ use hcq::DType;
 
 use crate::graph::{Form, Id, Node, Op, View, count, is_float, strides};
 use crate::kernel::evaluate::Stored;
-use crate::kernel::machine::{Machine, MatrixUnit, SUBGROUP};
+use crate::kernel::machine::{Machine, MatrixUnit};
 
 /// The halves of one load.
 pub const VECTOR: usize = 8;
@@ -131,36 +131,17 @@ pub struct Plan {
 impl Plan {
     /// The plans that fit, best first.
     pub fn all(sizes: [usize; 3], machine: &Machine, unit: MatrixUnit) -> Vec<Self> {
-        let steps = sizes[2].div_ceil(unit.givers() * unit.depth);
         let mut plans = Vec::new();
         for rows in [1, 2, 4].map(|rows| rows * unit.rows) {
             for columns in [1, 2, 4, 8].into_iter().filter(|columns| rows * columns * unit.results() <= 64) {
                 for (down, across) in [(1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4), (4, 2), (2, 4)] {
-                    for split in [1, 2, 3, 4, 6, 8, 12, 16] {
-                        let own = steps.div_ceil(split);
-                        let turns = own.div_ceil((FACTOR_WORDS * 2 / ((rows + columns) * unit.depth)).max(1));
-                        let plan = Self {
-                            unit,
-                            rows,
-                            columns,
-                            down,
-                            across,
-                            split,
-                            turns,
-                            unrolled: own.div_ceil(turns),
-                        };
-                        let shared_words = if split > 1 { plan.threads() * plan.totals() } else { 0 };
-                        let has_idle = [plan.height(), plan.width()]
+                    let plan =
+                        |split| Self { unit, rows, columns, down, across, split, turns: 1, unrolled: 1 };
+                    plans.extend(
+                        [1, 2, 3, 4, 6, 8, 12, 16]
                             .into_iter()
-                            .zip([unit.rows, 1])
-                            .zip(sizes)
-                            .any(|((tile, least), size)| tile > least * unit.lines && tile >= 2 * size);
-                        let fits = plan.threads() <= MAX_SUBGROUPS * SUBGROUP
-                            && shared_words <= machine.shared_words;
-                        plans.extend(
-                            (fits && !has_idle && (split - 1) * plan.steps() < steps).then_some(plan),
-                        );
-                    }
+                            .filter_map(|split| plan(split).fitted(sizes, machine)),
+                    );
                 }
             }
         }
@@ -168,8 +149,40 @@ impl Plan {
         plans
     }
 
+    /// With a loop that covers the sum, if it then fits the machine and leaves no subgroup idle.
+    fn fitted(self, sizes: [usize; 3], machine: &Machine) -> Option<Self> {
+        let (unit, loads) = (self.unit, self.rows + self.columns);
+        let joining = if self.is_joined() { self.threads() * self.totals() } else { 0 };
+        let room = machine.shared_words.checked_sub(joining)?;
+        let stageable = if unit.is_opaque { room * 2 / self.staged_halves() } else { usize::MAX };
+        let at_once = (FACTOR_WORDS * 2 / (loads * unit.depth)).max(1).min(stageable);
+        let steps = sizes[2].div_ceil(unit.givers() * unit.depth);
+        let own = steps.div_ceil(self.split);
+        let turns = (at_once > 0).then(|| own.div_ceil(at_once))?;
+        let plan = Self { turns, unrolled: own.div_ceil(turns), ..self };
+        let has_idle = [plan.height(), plan.width()]
+            .into_iter()
+            .zip([unit.rows, 1])
+            .zip(sizes)
+            .any(|((tile, least), size)| tile > least * unit.lines && tile >= 2 * size);
+        let fits = plan.threads() <= MAX_SUBGROUPS * unit.threads
+            && !has_idle
+            && (plan.split - 1) * plan.steps() < steps;
+        fits.then_some(plan)
+    }
+
+    /// Whether its results pass through workgroup memory.
+    pub fn is_joined(&self) -> bool {
+        self.split > 1 || self.unit.is_opaque
+    }
+
+    /// The activations that a workgroup gives an opaque unit in one step.
+    pub fn staged_halves(&self) -> usize {
+        self.threads() * self.rows * self.unit.depth
+    }
+
     pub fn threads(&self) -> usize {
-        self.down * self.across * self.split * SUBGROUP
+        self.down * self.across * self.split * self.unit.threads
     }
 
     /// The results of one thread.
@@ -193,7 +206,8 @@ impl Plan {
 
     /// Rough cycles on the busiest multiprocessor. The factors follow a fit to timings of `--tune` on an H200.
     fn cost(&self, [rows, columns, _]: [usize; 3]) -> usize {
-        let (unit, subgroups, loads) = (self.unit, self.threads() / SUBGROUP, self.rows + self.columns);
+        let (unit, subgroups, loads) =
+            (self.unit, self.threads() / self.unit.threads, self.rows + self.columns);
         let groups =
             (rows.div_ceil(self.height()) * columns.div_ceil(self.width())).div_ceil(unit.processors);
         let registers = self.totals() + self.unrolled * loads * unit.depth / 2 + 30;
