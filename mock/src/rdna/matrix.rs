@@ -6,9 +6,9 @@
 use super::Generation;
 use super::numeric::{Half, pack, unpack_bf16};
 use super::operation::Type::{Block, Modifiers};
-use super::operation::{Halves, ModifierBits, Operands, Operation, Value, whole_wave};
+use super::operation::{ModifierBits, Operands, Operation, Value, whole_wave};
 use super::wave::{LANES, Lanes, Row, Wave};
-use crate::shader::vectorized;
+use crate::shader::{by_lane, vectorized};
 
 const SIDE: usize = 16;
 /// How many elements of C and D a lane holds.
@@ -45,7 +45,7 @@ pub fn products(generation: Generation) -> [(&'static str, Operation); 5] {
         let factor = Block((generation.pick(SIDE, SIDE / 2) / factors.per_register()) as u8);
         let sum = Block((ELEMENTS / product.sums_per_register()) as u8);
         let body =
-            Box::leak(Box::new(move |wave: &mut Wave, operands: &Operands| product.run(wave, operands)));
+            Box::leak(Box::new(move |wave: &mut Wave, operands: &Operands| run(product, wave, operands)));
         (name, whole_wave(sum, &[factor, factor, sum, Modifiers], body))
     })
 }
@@ -59,29 +59,35 @@ impl Element {
         }
     }
 
-    /// Element `index` of a register. `flag` is its `neg_lo` bit.
-    fn read(self, word: u32, index: usize, flag: bool) -> f64 {
-        let float = match self {
-            Self::F32 => f32::from_bits(word),
-            Self::F16 => Halves(word).unpack()[index],
-            Self::Bf16 => unpack_bf16(word)[index],
-            Self::I32 => return (word as i32).into(),
-            Self::Byte if flag => return (word.to_le_bytes()[index] as i8).into(),
-            Self::Byte => return word.to_le_bytes()[index].into(),
-        };
-        if flag { -float } else { float }.into()
+    /// Element `index` of a register, in each lane. `flag` is its `neg_lo` bit.
+    #[inline(always)]
+    fn read(self, Lanes(words): &Lanes, index: usize, flag: bool) -> [f64; LANES] {
+        let (sign, byte) = (if flag { -1.0 } else { 1.0 }, |lane: usize| words[lane] >> (8 * index));
+        let narrow = |lane: usize| words[lane] >> (16 * index);
+        match self {
+            Self::F32 => by_lane(|lane| sign * f64::from(f32::from_bits(words[lane]))),
+            Self::F16 => by_lane(|lane| sign * f64::from(Half::from_bits(narrow(lane) as u16).0)),
+            Self::Bf16 => by_lane(|lane| sign * f64::from(unpack_bf16(narrow(lane))[0])),
+            Self::I32 => by_lane(|lane| (words[lane] as i32).into()),
+            Self::Byte if flag => by_lane(|lane| (byte(lane) as i8).into()),
+            Self::Byte => by_lane(|lane| (byte(lane) as u8).into()),
+        }
     }
 
-    /// Replaces element `index` of a register.
-    fn write(self, word: u32, index: usize, value: f64) -> u32 {
-        let bits = (value as f32).to_bits();
-        let narrow = match self {
+    /// Replaces element `index` of a register, in each lane.
+    #[inline(always)]
+    fn write(self, Lanes(words): &Lanes, index: usize, values: [f64; LANES]) -> Lanes {
+        let bits = Lanes::from_fn(|lane| (values[lane] as f32).to_bits());
+        let narrow: [u16; LANES] = match self {
             Self::F32 => return bits,
-            Self::I32 | Self::Byte => return value as i64 as u32,
-            Self::F16 => Half(value as f32).to_bits(),
-            Self::Bf16 => (bits.saturating_add(0x7fff + (bits >> 16 & 1)) >> 16) as u16,
+            Self::I32 | Self::Byte => return Lanes::from_fn(|lane| values[lane] as i64 as u32),
+            Self::F16 => values.map(|value| Half(value as f32).to_bits()),
+            Self::Bf16 => bits.0.map(|bits| (bits.saturating_add(0x7fff + (bits >> 16 & 1)) >> 16) as u16),
         };
-        if index == 0 { pack(narrow, (word >> 16) as u16) } else { pack(word as u16, narrow) }
+        Lanes::from_fn(|lane| match index {
+            0 => pack(narrow[lane], (words[lane] >> 16) as u16),
+            _ => pack(words[lane] as u16, narrow[lane]),
+        })
     }
 }
 
@@ -94,43 +100,39 @@ impl Product {
     }
 
     /// A factor, indexed by `k` and then by lane. A and B order `k` alike, so that order does not matter.
+    #[inline(always)]
     fn factor(self, wave: &Wave, first: Row, flag: bool) -> Matrix {
         let (per_lane, per_register) = (self.generation.pick(SIDE, SIDE / 2), self.factors.per_register());
-        std::array::from_fn(|k| {
-            let lanes = &wave[first + (k % per_lane / per_register) as Row].0[k / per_lane * SIDE..];
-            std::array::from_fn(|n| self.factors.read(lanes[n], k % per_register, flag))
-        })
-    }
-
-    fn run(self, wave: &mut Wave, operands: &Operands) {
-        let [a, b, c, modifiers] = operands.sources;
-        let ModifierBits { select, negate } = ModifierBits::decode(wave.scalar(modifiers).into());
-        let products =
-            multiply(&self.factor(wave, a, negate & 1 != 0), &self.factor(wave, b, negate & 2 != 0));
-        let per_register = self.sums_per_register();
-        let registers = (ELEMENTS / per_register) as Row;
-        let addends: Vec<Lanes> = (0..registers).map(|register| wave[c + register]).collect();
-        for element in 0..ELEMENTS {
-            let register = element / per_register;
-            let index = self.generation.pick(usize::from(select >> 2 & 1), element % per_register);
-            let result = operands.result + register as Row;
-            wave[result] = Lanes::from_fn(|lane| {
-                let row = self.generation.pick(2 * element + lane / SIDE, lane / SIDE * ELEMENTS + element);
-                let addend = self.sums.read(addends[register].0[lane], index, negate & 4 != 0);
-                self.sums.write(wave[result].0[lane], index, addend + products[row][lane % SIDE])
-            });
+        let mut factor = [[0.0; SIDE]; SIDE];
+        for k in 0..per_lane {
+            let lanes = self.factors.read(&wave[first + (k / per_register) as Row], k % per_register, flag);
+            for (row, half) in factor[k..].iter_mut().step_by(per_lane).zip(lanes.as_chunks().0) {
+                *row = *half;
+            }
         }
+        factor
     }
 }
 
 vectorized! {
-    fn multiply(a: &Matrix, b: &Matrix) -> Matrix {
-        let mut products = [[0.0; SIDE]; SIDE];
-        for (row, sums) in products.iter_mut().enumerate() {
-            for (a, b) in a.iter().zip(b) {
-                sums.iter_mut().zip(b).for_each(|(sum, b)| *sum += a[row] * b);
+    fn run(product: Product, wave: &mut Wave, operands: &Operands) {
+        let (Product { generation, sums, .. }, [a, b, c, modifiers]) = (product, operands.sources);
+        let ModifierBits { select, negate } = ModifierBits::decode(wave.scalar(modifiers).into());
+        let (a, b) = (product.factor(wave, a, negate & 1 != 0), product.factor(wave, b, negate & 2 != 0));
+        let per_register = product.sums_per_register();
+        let addends: [Lanes; ELEMENTS] = std::array::from_fn(|element| wave[c + (element / per_register) as Row]);
+        for (element, addend) in addends.iter().enumerate() {
+            let index = generation.pick(usize::from(select >> 2 & 1), element % per_register);
+            let rows = [0, 1].map(|half| generation.pick(2 * element + half, half * ELEMENTS + element));
+            let mut products = [[0.0; SIDE]; 2];
+            for (a, b) in a.iter().zip(&b) {
+                for (sums, row) in products.iter_mut().zip(rows) {
+                    *sums = by_lane(|column| sums[column] + a[row] * b[column]);
+                }
             }
+            let (addend, products) = (sums.read(addend, index, negate & 4 != 0), products.as_flattened());
+            let result = operands.result + (element / per_register) as Row;
+            wave[result] = sums.write(&wave[result], index, by_lane(|lane| addend[lane] + products[lane]));
         }
-        products
     }
 }
