@@ -50,10 +50,10 @@ def prepare(name: str) -> None:
     build(name, "webgpu")
 
 
-def build(name: str, target: str, *options: object) -> None:
+def build(name: str, device: str, *options: object) -> None:
     path = arguments.folder / name
     options += ("--fp16", "--sample", f"{path}.in.npz", f"{path}.out.npz")
-    run(arguments.hcq, "compile", f"{path}.onnx", "--target", target, "-o", f"{path}.{target}", *options)
+    run(arguments.hcq, "compile", f"{path}.onnx", "--device", device, "-o", f"{path}.{device}", *options)
 
 
 def ours(name: str, device: str) -> Any:
@@ -95,7 +95,7 @@ for model in MODELS:
     ready, replay, frame = map(float, re.findall(r"(?:ready|device|frame) ([\d.]+)", line))
     for device, note in [("cuda", ""), *[("cuda", ", tuned")] * (model == "driving-big"), ("webgpu", "")]:
         if note:
-            build(model, device, "--tune", "--device", device, "--budget", 40)
+            build(model, device, "--tune", "--budget", 40)
         it = ours(model, device)
         pairs.setdefault(model, (it["replay_ms"], replay))
         cells = [model, f"`{device}`{note}", *compare(it["replay_ms"], replay), *compare(it["in_place_ms"], frame)]
