@@ -35,7 +35,8 @@ fn verify_catches_a_changed_output() -> Outcome {
     shell.fails("verify bare.hcq --device webgpu", "no reference");
     shell.fails("compile m.onnx --target webgpu --shape x=1x4 -o m.onnx", "is the model itself");
     shell.fails("compile m.onnx --target webgpu --sample x.npz x.npz -o m.hcq", "there is no output \"x\"");
-    shell.succeeds("compile m.onnx --target webgpu --sample x.npz right.npz -o right.hcq");
+    shell.fails("compile m.onnx --target a630 --device webgpu -o m.hcq", "runs webgpu, not a630");
+    shell.succeeds("compile m.onnx --device webgpu --sample x.npz right.npz -o right.hcq");
     assert_eq!(shell.json("verify right.hcq --device webgpu")["passed"], true);
 
     shell.succeeds("compile bare.hcq --target webgpu --sample x.npz wrong.npz --chunk -o wrong.hcq");
