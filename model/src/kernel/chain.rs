@@ -30,6 +30,11 @@ pub fn candidates(reads: &BTreeMap<Id, Vec<Id>>, kept: impl Iterator<Item = Id>)
     reads.keys().filter_map(|&first| Some([first, reader(first)?, reader(reader(first)?)?])).collect()
 }
 
+/// The part of a shape that one workgroup takes: `height` along the axis `rows`, and all of the axes after it.
+fn share(shape: &[usize], rows: usize, height: usize) -> Vec<usize> {
+    [&vec![1; rows], &[height][..], &shape[rows + 1..]].concat()
+}
+
 pub struct Plan {
     /// The axes that are divided among workgroups. The last is that of the rows.
     outer: Vec<usize>,
@@ -42,10 +47,9 @@ pub struct Plan {
 impl Plan {
     /// The plans that fit, best first.
     pub fn all(spaces: &[Space], outer: &[usize], machine: &Machine) -> Vec<Self> {
-        let rows = outer.len() - 1;
         let plan = |height: usize, threads: usize| {
             let stage = |space: &Space| {
-                let shape = [&vec![1; rows], &[height][..], &space.shape[outer.len()..]].concat();
+                let shape = share(space.shape, outer.len() - 1, height);
                 tile::Plan::in_workgroup(&Space { shape: &shape, ..*space }, machine, threads)
             };
             Some(Self {
@@ -55,7 +59,7 @@ impl Plan {
                 stages: spaces.iter().map(stage).collect::<Option<_>>()?,
             })
         };
-        let heights = 1..=outer[rows].min(MAX_HEIGHT);
+        let heights = 1..=outer[outer.len() - 1].min(MAX_HEIGHT);
         let mut plans = Vec::from_iter(
             heights.flat_map(|height| [64, 128, 256].map(|threads| plan(height, threads))).flatten(),
         );
@@ -84,7 +88,7 @@ impl Plan {
         for (number, ((root, ending), plan)) in stages.iter().zip(&self.stages).enumerate() {
             let is_last = number + 1 == stages.len();
             if !is_last {
-                e.keep_in_workgroup(*root, &origin, self.height);
+                e.keep_in_workgroup(*root, &origin, share(&e.graph.nodes[*root].shape, rows, self.height));
             }
             e.begin(*root);
             Thread::new(e, plan, ending, local, &Index::default()).moved_by(&origin).run(e);

@@ -4,7 +4,7 @@ use super::arithmetic::Number;
 use super::evaluate::Evaluator;
 use super::fuse::Fused;
 use super::index::Index;
-use super::ir::{Memory, Value};
+use super::ir::Value;
 use crate::graph::{Form, Id};
 
 pub struct Ending<'a> {
@@ -23,7 +23,7 @@ impl Ending<'_> {
     /// Computes and stores the results at some places, unless `active` is false.
     pub fn store(&self, e: &mut Evaluator, active: Option<Value>, places: Vec<Place>) {
         let nodes = e.graph.nodes;
-        let (mut target, mut results) = (Memory::Buffer(0), Vec::new());
+        let mut results = Vec::new();
         for Place { mut at, total } in places {
             e.set_total(total);
             let inside = e.inside(&at, self.results);
@@ -35,10 +35,9 @@ impl Ending<'_> {
                     view.inverse(&source.shape, &node.shape).expect("the view shows each element once");
                 at = e.through(&inverse, &at, &source.shape, &node.shape);
             }
-            let ((memory, index), number) = e.result(&at);
-            target = memory;
+            let (index, number) = e.result(&at);
             results.push((index, condition, number));
         }
-        e.store(target, results);
+        e.store(e.destination(), results);
     }
 }

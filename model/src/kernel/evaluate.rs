@@ -71,10 +71,8 @@ impl<'a> Evaluator<'a> {
         self.known.clear();
     }
 
-    /// Keeps `height` rows of a node of floats in workgroup memory. They lie along the last axis of `origin`.
-    pub fn keep_in_workgroup(&mut self, id: Id, origin: &[Index], height: usize) {
-        let shape =
-            [&vec![1; origin.len() - 1], &[height][..], &self.graph.nodes[id].shape[origin.len()..]].concat();
+    /// Keeps a part of a node of floats in workgroup memory. It starts at `origin` along the first axes.
+    pub fn keep_in_workgroup(&mut self, id: Id, origin: &[Index], shape: Vec<usize>) {
         let memory = self.code.workgroup_array(Storage(DType::F32).array(count(&shape)));
         self.windows.insert(id, Window { memory, origin: origin.to_vec(), shape });
     }
@@ -151,8 +149,13 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The kernel's result at some coordinates, and where it goes.
-    pub fn result(&mut self, at: &[Index]) -> ((Memory, Index), Number) {
-        (self.address(self.root, at), self.element(self.root, at))
+    pub fn result(&mut self, at: &[Index]) -> (Index, Number) {
+        (self.address(self.root, at).1, self.element(self.root, at))
+    }
+
+    /// The memory that takes the results.
+    pub fn destination(&self) -> Memory {
+        self.windows.get(&self.root).map_or(Memory::Buffer(0), |window| window.memory)
     }
 
     /// An element of a node. Coordinates out of range give some value, and touch no memory out of range.

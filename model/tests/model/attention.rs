@@ -3,12 +3,12 @@
 use hcq_test_support::Outcome;
 
 use crate::bench::Bench;
-use crate::case::{Accuracy, Case, assert_none};
+use crate::case::{Case, assert_all_match};
 
 pub fn fuses_where_rows_stay_apart(bench: &Bench) -> Outcome {
     let cases = Case::all("attention")?;
     assert!(cases.len() >= 10);
-    assert_none(cases.iter().filter_map(|case| Some((case.name(), case.run(bench, Accuracy::Plain).err()?))));
+    assert_all_match(bench, &cases);
     for case in cases {
         let kernels =
             hcq_model::recording_for(&bench.device, case.model(), &bench.options).unwrap().launches();

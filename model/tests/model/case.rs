@@ -154,6 +154,13 @@ fn distance(found: &Array, wanted: &Array) -> f64 {
     if error == 0.0 { 0.0 } else { (error / size).sqrt() }
 }
 
+/// Holds each case to the project's limit for its type.
+pub fn assert_all_match<'c>(bench: &Bench, cases: impl IntoIterator<Item = &'c Case>) {
+    assert_none(
+        cases.into_iter().filter_map(|case| Some((case.name(), case.run(bench, Accuracy::Plain).err()?))),
+    );
+}
+
 /// Fails with every case that went wrong, and not only the first.
 pub fn assert_none(failures: impl IntoIterator<Item = (String, Failure)>) {
     let describe = |(name, failure)| match failure {

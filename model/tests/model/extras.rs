@@ -8,7 +8,7 @@ use hcq_test_support::{Outcome, Trial, model, trial};
 
 use crate::attention;
 use crate::bench::Bench;
-use crate::case::{Accuracy, Case, assert_none};
+use crate::case::{Case, assert_all_match};
 
 const DRIVER: &str = "VK_DRIVER_FILES";
 
@@ -20,7 +20,7 @@ pub fn trials() -> Vec<Trial> {
     ]
 }
 
-/// The test runs in a process of its own, since that Mesa's libraries clash with PoCL's.
+/// The test runs in a process of its own, since the environment chooses the Vulkan driver.
 fn on_new_mesa(name: &'static str, test: fn(&Bench) -> Outcome) -> Trial {
     trial(name, move || {
         let driver = model("lavapipe/share/vulkan/icd.d/lvp_icd.x86_64.json")?;
@@ -40,7 +40,7 @@ fn on_new_mesa(name: &'static str, test: fn(&Bench) -> Outcome) -> Trial {
 fn products_match(bench: &Bench) -> Outcome {
     let cases = Case::all("products")?;
     assert!(cases.len() >= 5);
-    assert_none(cases.iter().filter_map(|case| Some((case.name(), case.run(bench, Accuracy::Plain).err()?))));
+    assert_all_match(bench, &cases);
     Ok(())
 }
 

@@ -4,7 +4,7 @@ use hcq::Target;
 use hcq_test_support::Outcome;
 
 use crate::bench::Bench;
-use crate::case::{Accuracy, Case, assert_none};
+use crate::case::{Case, assert_all_match};
 
 /// WebGPU runs them all, and the others share them out.
 pub fn graphs(bench: &Bench) -> Outcome {
@@ -12,7 +12,6 @@ pub fn graphs(bench: &Bench) -> Outcome {
     let (first, step) = if target == Target::WebGpu { (0, 1) } else { (target as usize % 4, 4) };
     let cases = Case::all("random")?;
     assert!(cases.len() >= 100);
-    let run = |case: &Case| Some((case.name(), case.run(bench, Accuracy::Plain).err()?));
-    assert_none(cases.iter().skip(first).step_by(step).filter_map(run));
+    assert_all_match(bench, cases.iter().skip(first).step_by(step));
     Ok(())
 }
