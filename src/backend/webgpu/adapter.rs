@@ -75,7 +75,7 @@ pub(crate) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
             return Err(invalid!("the device option limits takes adapter or default, not {other:?}"));
         }
     };
-    let matrices = spec.take("matrices")?.unwrap_or(false);
+    let matrices = spec.take::<bool>("matrices")?;
     spec.finish()?;
     let unavailable = |reason| Error::Unavailable { device: name.clone(), reason };
     let adapters = adapters();
@@ -84,8 +84,10 @@ pub(crate) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
         count => unavailable(format!("the last adapter is webgpu:{}", count - 1)),
     })?;
     let info = adapter.get_info();
-    let matrix_side = extras::matrix_side(adapter).filter(|_| matrices && !portable);
-    if matrices && matrix_side.is_none() {
+    // No access of a matrix is checked, and an adapter on the processor shares this program's memory.
+    let matrix_side = extras::matrix_side(adapter)
+        .filter(|_| !portable && matrices.unwrap_or(info.device_type != DeviceType::Cpu));
+    if matrices == Some(true) && matrix_side.is_none() {
         return Err(unavailable(format!("{} offers no cooperative matrices", description(&info))));
     }
     let mut wanted = Features::SHADER_F16 | Features::TIMESTAMP_QUERY | Features::SUBGROUP;
@@ -94,7 +96,7 @@ pub(crate) fn open(mut spec: Spec<'_>) -> Result<Box<dyn Backend>> {
         required_features: if portable { Features::empty() } else { adapter.features() & wanted },
         required_limits: if portable { wgpu::Limits::default() } else { adapter.limits() },
         #[allow(unsafe_code)]
-        // SAFETY: the one experiment that is used is the matrices, and only if the caller asks for them.
+        // SAFETY: the one experiment that is asked for is the matrices, under the terms above.
         experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
         ..Default::default()
     };
