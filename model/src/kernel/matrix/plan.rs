@@ -6,6 +6,7 @@ use hcq::DType;
 
 use crate::graph::{Form, Id, Node, Op, View, count, is_float, strides};
 use crate::kernel::evaluate::Stored;
+use crate::kernel::ir::MAX_LANES;
 use crate::kernel::machine::{Machine, MatrixUnit};
 
 /// The halves of one load.
@@ -133,7 +134,10 @@ impl Plan {
     pub fn all(sizes: [usize; 3], machine: &Machine, unit: MatrixUnit) -> Vec<Self> {
         let mut plans = Vec::new();
         for rows in [1, 2, 4].map(|rows| rows * unit.rows) {
-            for columns in [1, 2, 4, 8].into_iter().filter(|columns| rows * columns * unit.results() <= 64) {
+            let suits = |results: usize| {
+                rows * results <= 64 && (results < MAX_LANES || results.is_multiple_of(MAX_LANES))
+            };
+            for columns in [1, 2, 3, 4, 6, 8].into_iter().filter(|columns| suits(columns * unit.results())) {
                 for (down, across) in [(1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4), (4, 2), (2, 4)] {
                     let plan =
                         |split| Self { unit, rows, columns, down, across, split, turns: 1, unrolled: 1 };
@@ -167,6 +171,8 @@ impl Plan {
             .any(|((tile, least), size)| tile > least * unit.lines && tile >= 2 * size);
         let fits = plan.threads() <= MAX_SUBGROUPS * unit.threads
             && !has_idle
+            // The cost model holds for other widths only in a loop.
+            && (plan.columns.is_power_of_two() || turns > 1)
             && (plan.split - 1) * plan.steps() < steps;
         fits.then_some(plan)
     }
@@ -220,7 +226,9 @@ impl Plan {
         let work = groups * subgroups * (self.steps() * loads * 15 / 4 + joining + 26);
         let latency =
             waves * (self.turns * if self.columns == 8 { 600 } else { 254 } + 38 * self.steps() * loads);
-        memory + work + latency
+        // In a loop, subgroups that split a sum do better with one tile to a workgroup.
+        let is_crowded = self.turns > 1 && self.split > 1 && self.down * self.across > 1;
+        (memory + work + latency) * if is_crowded { 11 } else { 10 } / 10
     }
 }
 
