@@ -14,6 +14,7 @@ CASES = [
     (True, (4,), 1, 300, 32, "decoding"),
     (True, (), 7, 3, 5, "unbatched"),
     (True, (1, 3), 197, 197, 16, "patches"),
+    (True, (6,), 197, 197, 64, "looping"),
     (True, (2, 3), 12, 20, 8, "shared-keys"),
     (False, (2,), 9, 9, 8, "weights-kept"),
     (False, (2,), 9, 9, 8, "over-queries"),

@@ -67,7 +67,12 @@ impl Plan {
             plan.stages.iter().map(tile::Plan::work).sum::<usize>()
                 * (plan.groups() * plan.threads).max(machine.threads)
         });
-        plans
+        // Where a launch costs little, three kernels beat one that waits for memory in a loop.
+        if machine.starts_early && !plans.first().is_some_and(Self::is_flat) { Vec::new() } else { plans }
+    }
+
+    fn is_flat(&self) -> bool {
+        self.stages.iter().all(|stage| stage.is_flat)
     }
 
     /// The workgroups along each outer axis.

@@ -7,10 +7,11 @@ use hcq_model::camera::compile_kernels;
 use hcq_test_support::{Outcome, Trial, model, trial, trials};
 
 use crate::bench::options;
+use crate::case::Case;
 
 pub fn trials() -> Vec<Trial> {
     let rebuilds = Target::ALL.map(|target| trial(format!("built_in::{target}"), move || rebuild(target)));
-    rebuilds.into_iter().chain(trials![models_compile_for_cuda]).collect()
+    rebuilds.into_iter().chain(trials![models_compile_for_cuda, cuda_fuses_only_short_attention]).collect()
 }
 
 fn rebuild(target: Target) -> Outcome {
@@ -35,6 +36,14 @@ fn models_compile_for_cuda() -> Outcome {
             );
             assert!(parts.next().unwrap().starts_with(b"\x7fELF"));
         }
+    }
+    Ok(())
+}
+
+fn cuda_fuses_only_short_attention() -> Outcome {
+    for (name, launches) in [("attention/fused-causal", 1), ("attention/fused-looping", 3)] {
+        let recording = hcq_model::compile(Case::named(name)?.model(), Target::Cuda, &options(Target::Cuda)?);
+        assert_eq!(recording.unwrap().launches(), launches, "{name}");
     }
     Ok(())
 }
