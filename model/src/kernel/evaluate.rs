@@ -268,7 +268,7 @@ impl<'a> Evaluator<'a> {
 
     /// Runs `body` for each count below `count`.
     pub fn repeat(&mut self, count: usize, mut body: impl FnMut(&mut Self, Index)) {
-        if count == 1 || self.is_flat {
+        if count <= 1 || self.is_flat {
             return (0..count).for_each(|turn| body(self, turn.into()));
         }
         let counter = self.code.fresh(Type::I32);

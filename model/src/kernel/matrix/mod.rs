@@ -13,7 +13,7 @@ pub use plan::{Plan, Product};
 use super::ending::{Ending, Place};
 use super::evaluate::Evaluator;
 use super::index::Index;
-use super::ir::{Array, Binary, Element, MAX_LANES, Memory, Statement, Value};
+use super::ir::{Array, Binary, Element, Expr, MAX_LANES, Memory, Statement, Value};
 use super::layout::Layout;
 use crate::graph::{Form, Id, Node, count, strides};
 
@@ -82,10 +82,6 @@ impl Packing {
 pub fn groups(product: &Product, plan: &Plan) -> usize {
     let [rows, columns, _] = product.sizes();
     rows.div_ceil(plan.height()) * columns.div_ceil(plan.width())
-}
-
-fn pairs(e: &mut Evaluator, halves: &[Value]) -> Vec<Value> {
-    halves.chunks(2).map(|pair| e.code.pair(pair[0], pair[1])).collect()
 }
 
 /// One thread's part in a product.
@@ -206,60 +202,72 @@ impl<'a> Thread<'a> {
 
     /// Its share of the sums, row by row.
     fn accumulate(&self, e: &mut Evaluator) -> Vec<Value> {
-        let (&Plan { unit, rows, columns, turns, .. }, (weights, start)) = (self.plan, self.weights(e));
+        let (&Plan { unit, rows, columns, turns, unrolled, .. }, (weights, start)) =
+            (self.plan, self.weights(e));
         let places = Vec::from_iter((0..rows).map(|row| self.row(e, row.into()).0));
         let (zero, slot) = (e.code.float(0.0), e.code.divide(&self.lane, unit.lines * unit.givers()).1);
         let totals = Vec::from_iter((0..self.plan.totals()).map(|_| e.code.variable(zero)));
-        e.repeat(turns, |e, turn| {
-            let load = |step: Index| {
-                let column = |column: usize| {
-                    let start = start(&step, column) + slot.clone() * unit.depth as i64;
-                    let halves = Vec::from_iter(
-                        (0..unit.depth).map(|lane| e.code.load(weights, &(start.clone() + lane as i64))),
-                    );
-                    pairs(e, &halves)
-                };
-                let weights = Vec::from_iter((0..columns).map(column));
-                let activations = self.activations(e, &places, step);
-                (weights, Vec::from_iter(activations.iter().map(|row| pairs(e, row))))
-            };
-            for (weights, activations) in Vec::from_iter(self.steps(turn).map(load)) {
-                for (activations, totals) in
-                    activations.chunks(unit.rows).zip(totals.chunks(unit.rows * columns * unit.results()))
-                {
-                    for (column, weights) in weights.iter().enumerate() {
-                        let totals = totals
-                            .chunks(unit.results())
-                            .skip(column)
-                            .step_by(columns)
-                            .flatten()
-                            .copied()
-                            .collect();
-                        e.code.push(Statement::MatrixStep {
-                            totals,
-                            rows: activations.concat(),
-                            column: weights.clone(),
-                        });
-                    }
+        let load = |e: &mut Evaluator, step: Index| {
+            let mut halves = Vec::new();
+            for column in 0..columns {
+                let start = start(&step, column) + slot.clone() * unit.depth as i64;
+                halves
+                    .extend((0..unit.depth).map(|lane| e.code.load(weights, &(start.clone() + lane as i64))));
+            }
+            halves.extend(self.activations(e, &places, &step).concat());
+            Vec::from_iter(halves.chunks(2).map(|pair| e.code.pair(pair[0], pair[1])))
+        };
+        // A step's registers are loaded again as soon as it is done, so memory is busy while the others multiply.
+        let hold = |step| Vec::from_iter(load(e, step).into_iter().map(|pair| e.code.variable(pair)));
+        let held = Vec::from_iter(self.steps(0.into()).map(hold));
+        e.repeat(turns - 1, |e, turn| {
+            for (step, held) in self.steps(turn).zip(&held) {
+                self.multiply(e, &step, held, &totals);
+                for (pair, &variable) in load(e, step + unrolled as i64).into_iter().zip(held) {
+                    e.code.push(Statement::Assign(variable, pair));
                 }
             }
         });
+        for (step, held) in self.steps((turns - 1).into()).zip(&held) {
+            self.multiply(e, &step, held, &totals);
+        }
         totals.into_iter().map(|total| e.code.read(total)).collect()
     }
 
-    /// For each row, the elements that it gives in one step.
-    fn activations(&self, e: &mut Evaluator, rows: &[Vec<Index>], step: Index) -> Vec<Vec<Value>> {
-        let (product, unit) = (self.product, self.plan.unit);
+    /// Adds one step to `totals`. `held` has pairs of halves: those of each column, and then those of each row.
+    fn multiply(&self, e: &mut Evaluator, step: &Index, held: &[Value], totals: &[Value]) {
+        let Plan { unit, columns, .. } = *self.plan;
+        let pairs = Vec::from_iter(held.iter().map(|&variable| e.code.read(variable)));
+        let mut lines = pairs.chunks(unit.depth / 2);
+        let weights = Vec::from_iter(lines.by_ref().take(columns));
+        let rows = Vec::from_iter(lines.map(|row| self.within_sum(e, step, row)));
+        for (rows, totals) in rows.chunks(unit.rows).zip(totals.chunks(unit.rows * columns * unit.results()))
+        {
+            for (column, weights) in weights.iter().enumerate() {
+                let totals =
+                    totals.chunks(unit.results()).skip(column).step_by(columns).flatten().copied().collect();
+                e.code.push(Statement::MatrixStep { totals, rows: rows.concat(), column: weights.to_vec() });
+            }
+        }
+    }
+
+    /// The vectors along the sum that it gives in one step. Some may be past the end.
+    fn vectors(&self, step: &Index) -> impl Iterator<Item = Index> {
+        let unit = self.plan.unit;
+        let giver = if unit.repeats { Index::default() } else { self.part.clone() };
+        let own = (unit.depth / VECTOR) as i64;
+        let first = (step.clone() * unit.givers() as i64 + giver) * own;
+        (0..own).map(move |vector| first.clone() + vector)
+    }
+
+    /// For each row, the elements that it gives in one step. Those past the end of the sum are others.
+    fn activations(&self, e: &mut Evaluator, rows: &[Vec<Index>], step: &Index) -> Vec<Vec<Value>> {
+        let product = self.product;
         let mut lengths = product.lengths(product.depth_axes);
         *lengths.last_mut().expect("a sum has an axis") /= VECTOR;
-        let (giver, zero) =
-            (if unit.repeats { Index::default() } else { self.part.clone() }, e.code.float(0.0));
         let mut given = vec![Vec::new(); rows.len()];
-        for own in 0..unit.depth / VECTOR {
-            let vector = (step.clone() * unit.givers() as i64 + giver.clone()) * (unit.depth / VECTOR) as i64
-                + own as i64;
-            let (exists, vector) =
-                (e.code.check(&vector, count(&lengths)), e.code.confine(&vector, count(&lengths)));
+        for vector in self.vectors(step) {
+            let vector = e.code.confine(&vector, count(&lengths));
             let (along, last) = (e.code.unravel(vector, &lengths), product.depth_axes[lengths.len() - 1]);
             for (row, given) in rows.iter().zip(&mut given) {
                 let mut at = row.clone();
@@ -270,14 +278,26 @@ impl<'a> Thread<'a> {
                     .for_each(|(&axis, coordinate)| at[axis] = coordinate.clone());
                 let element = |lane: usize| {
                     at[last] = along[lengths.len() - 1].clone() * VECTOR as i64 + lane as i64;
-                    let element = e.element(product.activations, &at).low;
-                    // The weights are zero there, but an infinity would still spoil the sum.
-                    exists.map_or(element, |exists| e.code.select(exists, element, zero))
+                    e.element(product.activations, &at).low
                 };
                 given.extend((0..VECTOR).map(element));
             }
         }
         given
+    }
+
+    /// A row's part in a step, with zero past the end of the sum, where an infinity would spoil even a zero weight.
+    fn within_sum(&self, e: &mut Evaluator, step: &Index, row: &[Value]) -> Vec<Value> {
+        let (ty, mut kept) = (e.code.type_of(row[0]), Vec::new());
+        let zero = e.code.expression(ty, Expr::Constant(ty, 0));
+        for (vector, values) in self.vectors(step).zip(row.chunks(row.len() * VECTOR / self.plan.unit.depth))
+        {
+            let exists = e.code.check(&vector, self.product.sizes()[2] / VECTOR);
+            kept.extend(
+                values.iter().map(|&value| exists.map_or(value, |exists| e.code.select(exists, value, zero))),
+            );
+        }
+        kept
     }
 
     /// Finishes a run of its columns in one of its rows.

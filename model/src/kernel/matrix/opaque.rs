@@ -28,7 +28,8 @@ impl Thread<'_> {
             let (mut given, mut factors) = (Vec::new(), Vec::new());
             for step in self.steps(turn) {
                 factors.extend((0..columns).map(|column| load(e, weights, start(&step, column))));
-                given.extend(self.activations(e, &places, step));
+                let rows = self.activations(e, &places, &step);
+                given.extend(rows.iter().map(|row| self.within_sum(e, &step, row)));
             }
             if turns > 1 {
                 e.code.push(Statement::Barrier);

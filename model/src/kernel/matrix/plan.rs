@@ -226,9 +226,7 @@ impl Plan {
         let work = groups * subgroups * (self.steps() * loads * 15 / 4 + joining + 26);
         let latency =
             waves * (self.turns * if self.columns == 8 { 600 } else { 254 } + 38 * self.steps() * loads);
-        // In a loop, subgroups that split a sum do better with one tile to a workgroup.
-        let is_crowded = self.turns > 1 && self.split > 1 && self.down * self.across > 1;
-        (memory + work + latency) * if is_crowded { 11 } else { 10 } / 10
+        memory + work + latency
     }
 }
 
