@@ -40,14 +40,22 @@ __device__ int hcq_waits_itself;
 #define let_next_start() asm volatile("griddepcontrol.launch_dependents;")
 #define await_inputs() asm volatile("griddepcontrol.wait;" ::: "memory")
 
-// The threads of a launch bring its weights into the second-level cache, while the last kernel still runs.
+// A launch brings its weights into the second-level cache, while the last kernel still runs.
+// Large ones go by the copy engine, which holds up no thread.
 inlined void prefetch(const char *weights, uint size, uint threads) {
+    if (size > 1u << 16) {
+        uint share = (min(size, 1u << 24) / gridDim.x) & ~15u;
+        if (threadIdx.x == 0 && share)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(weights + blockIdx.x * share), "r"(share));
+        return;
+    }
 #pragma unroll 1
-    for (uint at = (blockIdx.x * threads + threadIdx.x) * 128; at < min(size, 1u << 24); at += gridDim.x * threads * 128)
+    for (uint at = (blockIdx.x * threads + threadIdx.x) * 128; at < size; at += gridDim.x * threads * 128)
         asm volatile("prefetch.global.L2 [%0];" ::"l"(weights + at));
 }
 
-#define entry(size) extern "C" __global__ void __launch_bounds__(size)
+// Without the 1, the compiler saves registers by putting off loads until they are needed.
+#define entry(size) extern "C" __global__ void __launch_bounds__(size, 1)
 #define input const char *
 #define output char *
 #define shared(name, size) __shared__ __align__(16) char name[size]

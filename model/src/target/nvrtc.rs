@@ -13,6 +13,8 @@ const INSTALL: &str = "pip install nvidia-cuda-nvrtc-cu12";
 const NAMES: [&str; 2] = ["libnvrtc.so.12", "libnvrtc.so.13"];
 /// Hopper is the first on which a kernel can start before the last has ended.
 const FLAGS: [&CStr; 2] = [c"--gpu-architecture=sm_90", c"--std=c++17"];
+/// The PTX for older GPUs leaves out the lines with these, which only gain time.
+const HOPPER_ONLY: [&str; 3] = ["griddepcontrol", "hcq_waits_itself", "cp.async.bulk.prefetch"];
 
 type Program = *mut c_void;
 type Texts = *const *const c_char;
@@ -58,8 +60,7 @@ impl Nvrtc {
             return Err(format!("compiling for cuda failed: {:.2000}", String::from_utf8_lossy(&log)));
         }
         let text = String::from_utf8_lossy(&text).replace(".target sm_90", ".target sm_80");
-        let is_portable =
-            |line: &&str| !line.contains("griddepcontrol") && !line.contains("hcq_waits_itself");
+        let is_portable = |line: &&str| !HOPPER_ONLY.iter().any(|name| line.contains(name));
         let text: String = text.trim_end_matches('\0').split_inclusive('\n').filter(is_portable).collect();
         Ok([text.as_bytes(), &[0], &binary].concat())
     }
