@@ -78,6 +78,11 @@ pub struct Node {
 }
 
 impl Node {
+    /// Whether it is a constant, or a few views of one.
+    pub fn is_constant(&self) -> bool {
+        self.known.is_some()
+    }
+
     pub fn count(&self) -> usize {
         count(&self.shape)
     }

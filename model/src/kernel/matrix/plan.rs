@@ -82,21 +82,26 @@ impl<'a> Product<'a> {
 impl Weights {
     fn of(nodes: &[Node], id: Id) -> Option<Self> {
         let node = &nodes[id];
-        let weights = match &node.form {
-            Form::View(View::Affine(view)) if view.fill.is_none() => {
-                let pairs = || view.axes.iter().zip(strides(&nodes[node.operands[0]].shape));
-                let step =
-                    |axis| pairs().map(|(coordinate, stride)| coordinate.step(axis) * stride as i64).sum();
-                let offset = pairs().map(|(coordinate, stride)| coordinate.offset * stride as i64).sum();
-                Self { data: node.operands[0], offset, steps: (0..node.shape.len()).map(step).collect() }
-            }
-            _ => Self {
-                data: id,
+        let whole = |data: Id| {
+            let steps = strides(&node.shape).into_iter().map(|stride| stride as i64).collect();
+            matches!(&nodes[data].form, Form::Data(data) if data.dtype == DType::F16).then_some(Self {
+                data,
                 offset: 0,
-                steps: strides(&node.shape).into_iter().map(|stride| stride as i64).collect(),
-            },
+                steps,
+            })
         };
-        matches!(&nodes[weights.data].form, Form::Data(data) if data.dtype == DType::F16).then_some(weights)
+        match &node.form {
+            Form::View(View::Affine(view)) if view.fill.is_none() && node.is_constant() => {
+                let Self { data, offset, steps } = Self::of(nodes, node.operands[0])?;
+                let pairs = || view.axes.iter().zip(&steps);
+                let step = |axis| pairs().map(|(coordinate, step)| coordinate.step(axis) * step).sum();
+                let offset =
+                    pairs().fold(offset, |offset, (coordinate, step)| offset + coordinate.offset * step);
+                Some(Self { data, offset, steps: (0..node.shape.len()).map(step).collect() })
+            }
+            Form::View(View::Reshape) => whole(node.operands[0]),
+            _ => whole(id),
+        }
     }
 }
 
