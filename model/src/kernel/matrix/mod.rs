@@ -5,8 +5,11 @@
 //! order that also gives each thread a run of neighbouring columns.
 
 mod opaque;
+mod packing;
 mod plan;
+mod registers;
 
+pub use packing::Packing;
 use plan::VECTOR;
 pub use plan::{Plan, Product};
 
@@ -15,69 +18,7 @@ use super::evaluate::Evaluator;
 use super::index::Index;
 use super::ir::{Array, Binary, Element, Expr, MAX_LANES, Memory, Statement, Value};
 use super::layout::Layout;
-use crate::graph::{Form, Id, Node, count, strides};
-
-/// The order of a product's weights: by tile, step, column of the tile and thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Packing {
-    pub reduction: Id,
-    plan: Plan,
-}
-
-impl Packing {
-    fn shape(&self, columns: usize) -> [usize; 5] {
-        let Plan { unit, .. } = self.plan;
-        let tiles = columns.div_ceil(self.plan.width()) * self.plan.across;
-        [
-            tiles,
-            self.plan.split * self.plan.steps(),
-            self.plan.columns,
-            unit.lines * unit.givers(),
-            unit.depth,
-        ]
-    }
-
-    pub fn arrange(&self, product: &Product, nodes: &[Node]) -> Vec<u8> {
-        let Form::Data(data) = &nodes[product.weights.data].form else {
-            unreachable!("weights are constant")
-        };
-        let (halves, steps, unit) = (data.bytes.as_chunks::<2>().0, &product.weights.steps, self.plan.unit);
-        let along = |places: Vec<i64>, &axis: &usize| {
-            places
-                .into_iter()
-                .flat_map(|place| (0..product.shape[axis] as i64).map(move |at| place + at * steps[axis]))
-                .collect()
-        };
-        let (places, [_, columns, _]) =
-            (product.depth_axes.iter().fold(vec![product.weights.offset], along), product.sizes());
-        let (shape, results) = (self.shape(columns), unit.results());
-        let mut packed = vec![[0; 2]; count(&shape)];
-        for (number, run) in packed.chunks_exact_mut(unit.depth).enumerate() {
-            let (slot, number) = (number % shape[3], number / shape[3]);
-            let (block, step, tile) =
-                (number % shape[2], number / shape[2] % shape[1], number / shape[2] / shape[1]);
-            let (line, giver) = if unit.parts_inside {
-                (slot / unit.givers(), slot % unit.givers())
-            } else {
-                (slot % unit.lines, slot / unit.lines)
-            };
-            let (part, result) = if unit.repeats {
-                (line % unit.parts(), line / unit.parts())
-            } else {
-                (line / results, line % results)
-            };
-            let column = ((tile * unit.parts() + part) * shape[2] + block) * results + result;
-            let start = (step * unit.givers() + giver) * unit.depth;
-            if let Some(places) = places.get(start..).filter(|_| column < columns) {
-                let offset = column as i64 * steps[product.column_axis];
-                run.iter_mut()
-                    .zip(places)
-                    .for_each(|(half, place)| *half = halves[(place + offset) as usize]);
-            }
-        }
-        packed.into_flattened()
-    }
-}
+use crate::graph::{count, strides};
 
 pub fn groups(product: &Product, plan: &Plan) -> usize {
     let [rows, columns, _] = product.sizes();
@@ -198,57 +139,6 @@ impl<'a> Thread<'a> {
     fn steps(&self, turn: Index) -> impl Iterator<Item = Index> {
         let first = self.turn.clone() * self.plan.steps() as i64 + turn * self.plan.unrolled as i64;
         (0..self.plan.unrolled as i64).map(move |step| first.clone() + step)
-    }
-
-    /// Its share of the sums, row by row.
-    fn accumulate(&self, e: &mut Evaluator) -> Vec<Value> {
-        let (&Plan { unit, rows, columns, turns, unrolled, .. }, (weights, start)) =
-            (self.plan, self.weights(e));
-        let places = Vec::from_iter((0..rows).map(|row| self.row(e, row.into()).0));
-        let (zero, slot) = (e.code.float(0.0), e.code.divide(&self.lane, unit.lines * unit.givers()).1);
-        let totals = Vec::from_iter((0..self.plan.totals()).map(|_| e.code.variable(zero)));
-        let load = |e: &mut Evaluator, step: Index| {
-            let mut halves = Vec::new();
-            for column in 0..columns {
-                let start = start(&step, column) + slot.clone() * unit.depth as i64;
-                halves
-                    .extend((0..unit.depth).map(|lane| e.code.load(weights, &(start.clone() + lane as i64))));
-            }
-            halves.extend(self.activations(e, &places, &step).concat());
-            Vec::from_iter(halves.chunks(2).map(|pair| e.code.pair(pair[0], pair[1])))
-        };
-        // A step's registers are loaded again as soon as it is done, so memory is busy while the others multiply.
-        let hold = |step| Vec::from_iter(load(e, step).into_iter().map(|pair| e.code.variable(pair)));
-        let held = Vec::from_iter(self.steps(0.into()).map(hold));
-        e.repeat(turns - 1, |e, turn| {
-            for (step, held) in self.steps(turn).zip(&held) {
-                self.multiply(e, &step, held, &totals);
-                for (pair, &variable) in load(e, step + unrolled as i64).into_iter().zip(held) {
-                    e.code.push(Statement::Assign(variable, pair));
-                }
-            }
-        });
-        for (step, held) in self.steps((turns - 1).into()).zip(&held) {
-            self.multiply(e, &step, held, &totals);
-        }
-        totals.into_iter().map(|total| e.code.read(total)).collect()
-    }
-
-    /// Adds one step to `totals`. `held` has pairs of halves: those of each column, and then those of each row.
-    fn multiply(&self, e: &mut Evaluator, step: &Index, held: &[Value], totals: &[Value]) {
-        let Plan { unit, columns, .. } = *self.plan;
-        let pairs = Vec::from_iter(held.iter().map(|&variable| e.code.read(variable)));
-        let mut lines = pairs.chunks(unit.depth / 2);
-        let weights = Vec::from_iter(lines.by_ref().take(columns));
-        let rows = Vec::from_iter(lines.map(|row| self.within_sum(e, step, row)));
-        for (rows, totals) in rows.chunks(unit.rows).zip(totals.chunks(unit.rows * columns * unit.results()))
-        {
-            for (column, weights) in weights.iter().enumerate() {
-                let totals =
-                    totals.chunks(unit.results()).skip(column).step_by(columns).flatten().copied().collect();
-                e.code.push(Statement::MatrixStep { totals, rows: rows.concat(), column: weights.to_vec() });
-            }
-        }
     }
 
     /// The vectors along the sum that it gives in one step. Some may be past the end.
