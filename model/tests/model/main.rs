@@ -50,11 +50,7 @@ fn main() -> ExitCode {
         on(&DEVICES[..3], "attention::fuses_where_rows_stay_apart", attention::fuses_where_rows_stay_apart),
         built_in::trials(),
         camera::trials(),
-        on(
-            &["mock:a630,late=1", "mock:gfx1200,late=2", DEVICES[4], DEVICES[0]],
-            "state::feeds_back",
-            state::feeds_back,
-        ),
+        on(&["mock:a630,late=1", "mock:gfx1200,late=2", DEVICES[0]], "state::feeds_back", state::feeds_back),
         on(&DEVICES, "random::graphs", random::graphs),
     ];
     run(trials.into_iter().flatten())

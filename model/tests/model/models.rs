@@ -17,7 +17,7 @@ pub fn trials() -> Vec<Trial> {
         let title = format!("models::{name}::{accuracy:?}");
         trials.extend(on(devices, &title, move |bench| matches(bench, &name, accuracy)));
     };
-    // PoCL is slow to compile, so it gets only the first. `state::feeds_back` steps the second on the other devices.
+    // PoCL is slow to compile, so it gets only the first. `state::feeds_back` steps the second on the other kinds of GPU.
     let stepped = if is_exhaustive() { 0..5 } else { 2..3 };
     for (name, devices) in [("driving-tiny", 0..6), ("driving-tiny-state", stepped), ("driving", 0..5)] {
         add(&DEVICES[devices], format!("benchmark/{name}"), Accuracy::Plain);
