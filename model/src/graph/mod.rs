@@ -79,7 +79,7 @@ pub struct Node {
 
 impl Node {
     /// Whether it is a constant, or a few views of one.
-    pub fn is_constant(&self) -> bool {
+    pub fn is_known(&self) -> bool {
         self.known.is_some()
     }
 

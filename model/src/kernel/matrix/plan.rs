@@ -91,7 +91,7 @@ impl Weights {
             })
         };
         match &node.form {
-            Form::View(View::Affine(view)) if view.fill.is_none() && node.is_constant() => {
+            Form::View(View::Affine(view)) if view.fill.is_none() && node.is_known() => {
                 let Self { data, offset, steps } = Self::of(nodes, node.operands[0])?;
                 let pairs = || view.axes.iter().zip(&steps);
                 let step = |axis| pairs().map(|(coordinate, step)| coordinate.step(axis) * step).sum();
